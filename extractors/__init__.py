@@ -1,0 +1,1 @@
+"""Networks and algorithms: arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""The command line and the runners that drive workers."""

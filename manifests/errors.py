@@ -1,0 +1,5 @@
+"""The error that manifest readers raise for what the user must put right."""
+
+
+class ManifestError(ValueError):
+    """A source or manifest cannot be read. The message names the file and the cause."""

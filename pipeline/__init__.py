@@ -1,0 +1,1 @@
+"""Recipe, plan, decode, stages, commit: the one worker that every runner drives."""

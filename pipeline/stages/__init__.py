@@ -1,0 +1,1 @@
+"""One file a stage. `table.py` lists them."""

@@ -1,0 +1,1 @@
+"""The Zarr store: writing, reading, checking and feeding trainers."""

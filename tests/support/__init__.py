@@ -1,0 +1,1 @@
+"""Videos, models and stores that the tests make for themselves."""
