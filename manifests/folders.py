@@ -1,6 +1,7 @@
 """Finding the videos, still images and folders of frames under a folder."""
 
-# ruff: noqa: PTH  (os.path on strings is several times faster than Path over a million files)
+# os.path on strings is several times faster than Path over a million files.
+# ruff: noqa: PTH
 
 import os
 import re

@@ -1,6 +1,7 @@
 """Local paths and fsspec URLs behind one set of calls. Local ones never import fsspec."""
 
-# ruff: noqa: PTH  (os.path on strings is several times faster than Path over a million rows)
+# os.path on strings is several times faster than Path over a million rows.
+# ruff: noqa: PTH
 
 import os
 import re

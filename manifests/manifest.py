@@ -1,6 +1,7 @@
 """The entries of one manifest or annotation file."""
 
-# ruff: noqa: PTH  (os.path on strings is several times faster than Path over a million rows)
+# os.path on strings is several times faster than Path over a million rows.
+# ruff: noqa: PTH
 
 import os
 from collections import Counter

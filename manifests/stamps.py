@@ -1,6 +1,7 @@
 """A number for each entry that changes when what would be extracted from it changes."""
 
-# ruff: noqa: PTH  (os.stat on strings is several times faster than Path over a million files)
+# os.stat on strings is several times faster than Path over a million files.
+# ruff: noqa: PTH
 
 import os
 import stat
