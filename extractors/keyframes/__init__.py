@@ -1,0 +1,1 @@
+"""Choosing the few frames that stand for a video."""

@@ -1,0 +1,111 @@
+"""Choosing keyframes among candidates, by the cosine distance of their network features."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Collection, Iterable
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .candidates import ALIKE, Candidates
+
+Method = Literal["shot", "change", "coverage"]
+
+# Distances differ from network to network, so both are shares of the distance between unrelated
+# pictures.
+DUPLICATE = 0.03
+CHANGE = 0.25
+WORTHWHILE = 0.4  # distance times seconds that a frame must save when there is no budget
+NEIGHBOURS = 512  # a candidate is compared with so many around it, which keeps the work linear
+
+
+class _Cover:
+    """The keyframes so far, and how far each candidate is from the nearest of them."""
+
+    def __init__(self, candidates: Candidates, features: NDArray[Any]) -> None:
+        self.candidates = candidates
+        count = len(features)
+        self.width = min(count, NEIGHBOURS)
+        self.firsts = (np.arange(count) - self.width // 2).clip(0, count - self.width)
+        # Features share an offset, most of all after a ReLU. Without it, unrelated pictures are
+        # about 1 apart in any network.
+        unit = features.astype(np.float32)
+        unit -= unit.mean(1, keepdims=True)
+        unit /= np.linalg.norm(unit, axis=1, keepdims=True) + 1e-12
+        self.distances = np.empty((count, self.width), np.float32)
+        for i in range(count):
+            self.distances[i] = 1 - unit[self.around(i)] @ unit[i]
+        self.nearest = np.ones(count, np.float32)
+        self.chosen = np.zeros(count, bool)
+
+    def around(self, i: int) -> slice:
+        return slice(self.firsts[i], self.firsts[i] + self.width)
+
+    def distance(self, i: int, j: int) -> float:
+        place = j - self.firsts[i]
+        return float(self.distances[i, place]) if 0 <= place < self.width else 1.0
+
+    def gain(self, i: int) -> float:
+        near = self.around(i)
+        saved = np.maximum(self.nearest[near] - self.distances[i], 0)
+        return float(saved @ self.candidates.seconds[near])
+
+    def is_duplicate(self, i: int) -> bool:
+        """Whether a keyframe is the same picture, to the network or to the eye."""
+        near, looks = self.around(i), self.candidates.looks
+        differences = np.square(looks[near][self.chosen[near]] - looks[i]).mean(1)
+        return bool(self.nearest[i] < DUPLICATE or (differences < ALIKE**2).any())
+
+    def add(self, i: int) -> None:
+        self.chosen[i] = True
+        near = self.around(i)
+        self.nearest[near] = np.minimum(self.nearest[near], self.distances[i])
+
+    def fill(self, pool: Iterable[int], budget: int, least: float, distinct: bool = True) -> None:
+        """Add the best of the pool, one by one. Gains only fall, so few need recomputing."""
+        heap = sorted((-self.gain(i), i) for i in pool if not self.chosen[i])
+        room = budget - int(self.chosen.sum())
+        while heap and room > 0 and -heap[0][0] >= least:
+            _, i = heapq.heappop(heap)
+            gain = self.gain(i)
+            if heap and (-gain, i) > heap[0]:
+                heapq.heappush(heap, (-gain, i))
+            elif gain >= least and not (distinct and self.is_duplicate(i)):
+                self.add(i)
+                room -= 1
+
+
+def _typical(cover: _Cover, members: NDArray[np.int64]) -> int:
+    """The member that is closest to the others, each counted for its seconds."""
+    seconds = np.zeros(len(cover.chosen))
+    seconds[members] = cover.candidates.seconds[members]
+    closeness = [(1 - cover.distances[i]) @ seconds[cover.around(i)] for i in members]
+    return int(members[np.argmax(closeness)])
+
+
+def _changes(cover: _Cover) -> list[int]:
+    """The first candidate, and each that is far from the last one taken."""
+    taken = [0]
+    for i in range(1, len(cover.chosen)):
+        if cover.distance(i, taken[-1]) > CHANGE:
+            taken.append(i)
+    return taken
+
+
+def select(
+    candidates: Candidates, features: NDArray[Any], methods: Collection[Method], budget: int | None
+) -> NDArray[np.int64]:
+    """Positions of the keyframes, in order, among C candidates with (C, D) `features`."""
+    cover, count = _Cover(candidates, features), len(features)
+    most = budget or count
+    if "shot" in methods or ("coverage" in methods and budget):
+        shots = np.split(np.arange(count), np.flatnonzero(np.diff(candidates.shots)) + 1)
+        cover.fill([_typical(cover, members) for members in shots], most, 0, distinct=False)
+    if "change" in methods:
+        cover.fill(_changes(cover), most, 0)
+    if "coverage" in methods:
+        cover.fill(range(count), 1, 0)
+        cover.fill(range(count), most, 0 if budget else WORTHWHILE)
+    return np.flatnonzero(cover.chosen)

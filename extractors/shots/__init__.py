@@ -1,0 +1,1 @@
+"""Shots and camera movement, from a thumbnail of every frame."""

@@ -1,0 +1,162 @@
+"""The pan and zoom between pairs of grey thumbnails, whatever moves in the foreground.
+
+A move is [zoom, dx, dy]: what was at p, measured in thumbnail pixels from the centre, is now at
+(1 + zoom) * p + (dx, dy). Thumbnails are compared as views: blurred, at half the resolution.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+TILE = 4  # view pixels; each tile has one vote, however strong its edges
+NOISE = 0.5  # squared grey levels; tiles with less gradient than this hardly vote
+PRECISION = 0.04  # thumbnail pixels; a tile that fits better than this gains little by it
+BAR = 20  # no pixel of a letterbox bar is brighter
+_BLUR = 1.1
+_PHASES = 64
+
+
+def _grid(length: int) -> Floats:
+    """Where a view's pixels lie along an axis of the thumbnail, from its centre."""
+    return np.arange(1, length, 2, dtype=np.float32) - length / 2
+
+
+@cache
+def _kernels(length: int) -> tuple[Floats, Floats]:
+    """Weights that read a blurred line, and its slope, at every fraction of a pixel."""
+    offsets = np.arange(length) + 0.5 - np.arange(length * _PHASES + 1)[:, None] / _PHASES
+    blur = np.exp(-0.5 * (offsets / _BLUR) ** 2)
+    blur[blur < 1e-6] = 0  # denormal floats are slow
+    blur /= blur.sum(1, keepdims=True)
+    slope = np.gradient(blur, 1 / _PHASES, axis=0)
+    return blur.astype(np.float32), slope.astype(np.float32)
+
+
+def _taps(places: Floats, length: int) -> NDArray[np.intp]:
+    return np.rint((places + length / 2).clip(0, length) * _PHASES).astype(np.intp)
+
+
+def _places(moves: Floats, height: int, width: int) -> tuple[Floats, Floats]:
+    scale = 1 + moves[:, :1]
+    return scale * _grid(height) + moves[:, 2:], scale * _grid(width) + moves[:, 1:2]
+
+
+def view(grey: Floats, moves: Floats | None = None) -> Floats:
+    """(B, h/2, w/2) views of (B, h, w) thumbnails, with (B, 3) `moves` undone."""
+    _, height, width = grey.shape
+    ys, xs = _places(np.zeros((1, 3), np.float32) if moves is None else moves, height, width)
+    down, across = _kernels(height)[0][_taps(ys, height)], _kernels(width)[0][_taps(xs, width)]
+    return down @ grey @ across.swapaxes(1, 2)
+
+
+def tiles(images: Floats, size: int) -> Floats:
+    """(..., h, w) to (..., tiles, size * size)."""
+    *lead, height, width = images.shape
+    split = images.reshape(*lead, height // size, size, width // size, size)
+    return split.swapaxes(-3, -2).reshape(*lead, height * width // size**2, size * size)
+
+
+def shrink(images: Floats, size: int) -> Floats:
+    """(..., h, w) images averaged over squares of `size` pixels."""
+    height, width = images.shape[-2:]
+    down = np.eye(height // size, dtype=np.float32).repeat(size, axis=1) / size
+    across = np.eye(width // size, dtype=np.float32).repeat(size, axis=0) / size
+    return down @ images @ across
+
+
+def picture_area(images: Floats) -> NDArray[np.bool_]:
+    """(B, h, w): the pixels that are clear of letterbox bars and of their blurred edges."""
+
+    def clear(lit: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        length = lit.shape[1]
+        # Bars come in equal pairs, which tells them from a dark sky. The widest are those of an
+        # upright video in a wide frame.
+        bar = np.minimum(lit.argmax(1), lit[:, ::-1].argmax(1))[:, None]
+        inward = np.minimum(np.arange(length), np.arange(length)[::-1])
+        return (bar == 0) | (bar > 0.35 * length) | (inward > bar + length // 24)
+
+    lit = images > BAR
+    return clear(lit.any(2))[:, :, None] & clear(lit.any(1))[:, None]
+
+
+class Pairs:
+    """Aligns each thumbnail of `after` with the one of `before`; both are (B, h, w)."""
+
+    def __init__(self, before: Floats, after: Floats) -> None:
+        _, height, width = before.shape
+        self._after = after
+        ys, xs = _grid(height), _grid(width)
+        down, down_slope = (kernel[_taps(ys, height)] for kernel in _kernels(height))
+        across, across_slope = (kernel[_taps(xs, width)].T.copy() for kernel in _kernels(width))
+        rows = down @ before
+        self.views = rows @ across
+        along_x, along_y = rows @ across_slope, down_slope @ before @ across
+        self._slopes = np.stack([along_x * xs + along_y * ys[:, None], along_x, along_y], axis=1)
+        self._area = picture_area(self.views)
+
+    def refine(self, which: NDArray[np.intp], moves: Floats) -> tuple[Floats, Floats]:
+        """One robust Lucas-Kanade step from `moves`, and the typical tile's error in pixels."""
+        after = self._after[which]
+        _, height, width = after.shape
+        ys, xs = _places(moves, height, width)
+        in_view = (np.abs(ys) < height / 2)[:, :, None] & (np.abs(xs) < width / 2)[:, None]
+        change = view(after, moves if moves.any() else None) - self.views[which]
+        terms = np.concatenate([self._slopes[which], change[:, None]], axis=1)
+        terms *= (self._area[which] & in_view).astype(np.float32)[:, None]
+        step, error = _fit(tiles(terms, TILE).swapaxes(1, 2))
+        return moves + (1 + moves[:, :1]) * step, error
+
+    def shifts(self, which: NDArray[np.intp]) -> Floats:
+        """Large pans, to the nearest view pixel, by phase correlation."""
+        pair = np.stack([self.views[which], view(self._after[which])])
+        height, width = pair.shape[2:]
+        window = np.outer(np.hanning(height + 2)[1:-1], np.hanning(width + 2)[1:-1]) ** 0.5
+        pair -= pair.mean((2, 3), keepdims=True)
+        spectra = np.fft.rfft2(pair * window.astype(np.float32))
+        cross = spectra[1] * spectra[0].conj()
+        peaks = np.fft.irfft2(cross / (np.abs(cross) + 1e-3) ** 0.75)
+        y, x = np.divmod(peaks.reshape(len(which), -1).argmax(1), width)
+        x, y = (x + width // 2) % width - width // 2, (y + height // 2) % height - height // 2
+        return 2 * np.stack([0 * x, x, y], axis=1).astype(np.float32)
+
+
+def _fit(terms: Floats) -> tuple[Floats, Floats]:
+    """The move that most tiles agree on, from (B, tiles, 4, pixels) slopes and differences."""
+    # Without its mean, a tile is blind to a change of exposure.
+    terms = terms @ (np.eye(TILE**2, dtype=np.float32) - 1 / TILE**2)
+    moments = terms @ terms.swapaxes(2, 3).copy()
+    texture = moments[..., 1, 1] + moments[..., 2, 2]
+    vote = texture / (texture + NOISE * TILE**2)
+    moments = moments.reshape(*texture.shape, 16) / (texture + NOISE * TILE**2)[..., None]
+    move = np.zeros((len(terms), 4, 1), np.float32)
+    move[:, 3] = 1
+    damping = np.diag(np.float32([100, 0.1, 0.1]))
+    for _ in range(4):
+        squares = (moments @ (move * move.swapaxes(1, 2)).reshape(-1, 16, 1))[..., 0]
+        squares = np.abs(squares) + PRECISION**2
+        weights = squares**-1.5
+        weights /= (weights * vote).sum(1, keepdims=True) / 100 + 1e-3
+        system = (weights[:, None] @ moments).reshape(-1, 4, 4)
+        move[:, :3] = -np.linalg.solve(system[:, :3, :3] + damping, system[:, :3, 3:])
+    error = np.exp((vote * np.log(squares)).sum(1) / (2 * vote.sum(1) + 1e-6))
+    return move[:, :3, 0], error
+
+
+def align(before: Floats, after: Floats) -> Floats:
+    """(B, 3) moves from `before` to `after`, of up to about a third of the picture."""
+    pairs = Pairs(before, after)
+    moves, error = pairs.refine(np.arange(len(before)), np.zeros((len(before), 3), np.float32))
+    lost = np.flatnonzero(error > 0.4)
+    if len(lost):
+        far, far_error = pairs.refine(lost, pairs.shifts(lost))
+        better = far_error < 0.8 * error[lost]
+        moves[lost[better]] = far[better]
+    moving = np.flatnonzero(np.abs(moves * np.float32([20, 1, 1])).max(1) > 0.25)
+    if len(moving):
+        moves[moving] = pairs.refine(moving, moves[moving])[0]
+    return moves.clip(np.float32([-0.2, -32, -24]), np.float32([0.2, 32, 24]))

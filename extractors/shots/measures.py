@@ -1,0 +1,56 @@
+"""What is kept of each frame: 358 bytes, from which shots and keyframes are found."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .alignment import Floats, align, picture_area, shrink, view
+from .mismatch import mismatch
+
+MEASURES = np.dtype(
+    [
+        ("layout", np.uint8, (12, 16)),  # the grey picture
+        ("colours", np.uint8, (3, 6, 8)),  # the RGB picture
+        ("move", np.float32, 3),  # of the camera since the last frame, as in `alignment`
+        ("mismatch", np.float16),  # with the last frame, after that move
+        ("contrast", np.float32),  # the deviation of grey levels, without letterbox bars
+        ("detail", np.float32),  # the mean square of the thumbnail's finest structure
+    ]
+)
+Measures = NDArray[Any]  # (n,) of MEASURES
+
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+def measure(thumbnails: NDArray[np.uint8]) -> Measures:
+    """(B,) measures of all but the first of (B + 1, h, w, 3) consecutive thumbnails."""
+    planes = thumbnails.transpose(0, 3, 1, 2).astype(np.float32, order="C")
+    count, _, height, width = planes.shape
+    grey = (_LUMA @ planes.reshape(count, 3, -1)).reshape(count, height, width)
+    before, after = grey[:-1], grey[1:]
+    measures = np.empty(count - 1, MEASURES)
+    measures["layout"] = shrink(after, 4).round()
+    measures["colours"] = shrink(planes[1:], 8).round()
+    measures["move"] = moves = align(before, after)
+    views = view(grey)
+    measures["mismatch"] = mismatch(views[:-1], view(after, moves))
+    measures["contrast"] = _contrast(views[1:])
+    fine = np.square(np.diff(after, axis=1)).mean((1, 2))
+    measures["detail"] = fine + np.square(np.diff(after, axis=2)).mean((1, 2))
+    return measures
+
+
+def _contrast(views: Floats) -> Floats:
+    area = picture_area(views).astype(np.float32)
+    area /= area.sum((1, 2), keepdims=True)
+    mean = (views * area).sum((1, 2), keepdims=True)
+    return np.sqrt((np.square(views - mean) * area).sum((1, 2)))
+
+
+def unlike(measures: Measures, first: NDArray[np.int64], second: NDArray[np.int64]) -> Floats:
+    """The mismatch between any two lists of rows, from their layouts."""
+    layouts = measures["layout"]
+    return mismatch(layouts[first].astype(np.float32), layouts[second].astype(np.float32))

@@ -1,0 +1,61 @@
+"""The keyframes stage: a few frames from the whole video, with their features."""
+
+from __future__ import annotations
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+from ...extractors.keyframes.candidates import Candidates, propose
+from ...extractors.keyframes.selection import Method, select
+from ..stage import Arrays, Video
+from .embedding import EmbeddingSettings, EmbeddingStage
+
+
+class KeyframesSettings(EmbeddingSettings):
+    methods: list[Method] = Field(default=["shot", "coverage"], min_length=1)
+    count: int | None = Field(default=None, ge=1)  # at most so many keyframes
+    share: float | None = Field(default=None, gt=0, le=1)  # or this share of the sampled frames
+
+    @model_validator(mode="after")
+    def _one_budget(self) -> Self:
+        if self.count and self.share:
+            raise ValueError("give the budget as count or as share, not both")
+        return self
+
+
+class KeyframesStage(EmbeddingStage[KeyframesSettings]):
+    schema = KeyframesSettings
+    scans = True
+
+    def _budget(self, sampled: int) -> int | None:
+        share = self.settings.share
+        return max(1, round(share * sampled)) if share else self.settings.count
+
+    def expected_bytes(self, frames: int) -> int:
+        return (self._budget(frames) or 8) * 2048 * np.dtype(self.feature_dtype).itemsize
+
+    def _candidates(self, video: Video) -> Candidates:
+        scan, sampled = video.scan, video.timeline.sampled
+        budget = self._budget(len(sampled))
+        seconds = len(scan.clear) / scan.rate
+        limit = 4 * budget + 16 if budget else 2 * len(scan.starts) + 4 + round(seconds / 2)
+        return propose(scan, limit, sampled - video.timeline.numbers[0])
+
+    def wanted(self, video: Video) -> NDArray[np.int64]:
+        return video.timeline.numbers[self._candidates(video).rows]
+
+    def finish(self, video: Video) -> Arrays:
+        timeline, candidates = video.timeline, self._candidates(video)
+        numbers = timeline.numbers[candidates.rows]
+        features = self.features(video, numbers)
+        budget = self._budget(len(timeline.sampled))
+        chosen = select(candidates, features, self.settings.methods, budget)
+        return {
+            "shots": timeline.numbers[video.scan.starts],
+            "index": numbers[chosen],
+            "time": timeline.time_of(numbers[chosen]),
+            "features": features[chosen],
+        }
