@@ -1,0 +1,1 @@
+"""Reference models for five papers, each trained from a store. See docs/papers.md."""

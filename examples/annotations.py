@@ -1,0 +1,122 @@
+"""Readers for the annotation files of NExT-QA, ActivityNet Captions, VQA v2, MSR-VTT and VATEX."""
+
+import csv
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+class AnnotationError(ValueError):
+    """Annotations cannot be read, or do not fit the store. The message names the cause."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """One training or test example."""
+
+    video: str
+    text: str  # a question, a caption, a paragraph or a sentence to translate
+    targets: tuple[str, ...] = ()  # the right choice, the ten VQA answers or the translation
+    choices: tuple[str, ...] = ()
+
+
+Reader = Callable[[Sequence[Path]], list[Row]]
+
+
+@contextmanager
+def _reading(path: Path, layout: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyError as error:
+        raise AnnotationError(f"{path} is not in {layout}'s layout: no field {error}") from error
+    except (OSError, ValueError, TypeError, AttributeError, csv.Error) as error:
+        raise AnnotationError(f"{path} cannot be read as {layout}: {error}") from error
+
+
+def _json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def _table(path: Path) -> Iterator[dict[str, str]]:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        # Spreadsheets in many locales save "CSV" with semicolons.
+        delimiter = max(",;\t", key=file.readline().count)
+        file.seek(0)
+        reader = csv.DictReader(file, delimiter=delimiter)
+        for record in reader:
+            if None in record or None in record.values():
+                raise ValueError(f"line {reader.line_num} has not as many fields as the header")
+            if any(record.values()):
+                yield {key.strip(): value.strip() for key, value in record.items()}
+
+
+def read_nextqa(paths: Sequence[Path]) -> list[Row]:
+    """Columns `video`, `question`, `a0` to `a4` and `answer`, the right choice's number."""
+    rows = []
+    for path in paths:
+        with _reading(path, "NExT-QA"):
+            for record in _table(path):
+                choices = {str(number): record[f"a{number}"] for number in range(5)}
+                if record["answer"] not in choices:
+                    raise ValueError(f"the answer {record['answer']!r} is not one of 0 to 4")
+                right = (choices[record["answer"]],)
+                rows.append(Row(record["video"], record["question"], right, (*choices.values(),)))
+    return rows
+
+
+def read_activitynet(paths: Sequence[Path]) -> list[Row]:
+    """`{id: {"timestamps", "sentences"}}`. A row is a video's sentences in order of their start."""
+    rows = []
+    for path in paths:
+        with _reading(path, "ActivityNet Captions"):
+            for video, record in _json(path).items():
+                events = zip(record["timestamps"], record["sentences"], strict=True)
+                ordered = sorted(events, key=lambda event: event[0][0])
+                rows.append(Row(video, " ".join(sentence.strip() for _, sentence in ordered)))
+    return rows
+
+
+def read_vqa(paths: Sequence[Path]) -> list[Row]:
+    """Questions files and annotations files, in any order. A question may be without answers."""
+    questions: list[tuple[int, str, str]] = []
+    answers: dict[int, tuple[str, ...]] = {}
+    for path in paths:
+        with _reading(path, "VQA v2"):
+            content = _json(path)
+            if "annotations" in content:
+                for record in content["annotations"]:
+                    answers[record["question_id"]] = tuple(a["answer"] for a in record["answers"])
+            else:
+                questions += [
+                    (record["question_id"], str(record["image_id"]), record["question"])
+                    for record in content["questions"]
+                ]
+    return [Row(image, text, answers.get(number, ())) for number, image, text in questions]
+
+
+def read_msrvtt(paths: Sequence[Path]) -> list[Row]:
+    """A CSV with `video_id` and `sentence`, or the `sentences` of a `videodatainfo.json`."""
+    rows = []
+    for path in paths:
+        with _reading(path, "MSR-VTT"):
+            if path.suffix.lower() == ".json":
+                rows += [Row(r["video_id"], r["caption"]) for r in _json(path)["sentences"]]
+            else:
+                rows += [Row(r["video_id"], r["sentence"]) for r in _table(path)]
+    return rows
+
+
+def read_vatex(paths: Sequence[Path]) -> list[Row]:
+    """`[{"videoID", "enCap", "chCap"}]`. Only a video's last five captions are translations."""
+    rows = []
+    for path in paths:
+        with _reading(path, "VATEX"):
+            for record in _json(path):
+                if not (isinstance(record["enCap"], list) and isinstance(record["chCap"], list)):
+                    raise ValueError("enCap and chCap must be lists of captions")
+                pairs = zip(record["enCap"][-5:], record["chCap"][-5:], strict=True)
+                rows += [Row(record["videoID"], source, (target,)) for source, target in pairs]
+    return rows
