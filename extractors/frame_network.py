@@ -16,16 +16,22 @@ from .tuning import tune
 class FrameNetwork:
     """A timm model's pooled features, after the resizing and cropping it was evaluated with.
 
-    With `squash`, the whole frame is resized to the model's input size instead.
+    With `squash`, the whole frame is resized to the model's input size instead. `size` replaces
+    the side of that input.
     """
 
     def __init__(
-        self, model: str, weights: str | None, device: Device, squash: bool = False
+        self,
+        model: str,
+        weights: str | None,
+        device: Device,
+        squash: bool = False,
+        size: int | None = None,
     ) -> None:
-        network = load_timm(model, weights)
+        network = load_timm(model, weights, size)
         config = resolve_model_data_config(network)
         self.device = device
-        self.size: tuple[int, int] = tuple(config["input_size"][1:])
+        self.size: tuple[int, int] = (size, size) if size else tuple(config["input_size"][1:])
         self.crop_mode = "squash" if squash else config["crop_mode"]
         self.crop_share = 1.0 if squash else config["crop_pct"]
         self.interpolation = "bilinear" if config["interpolation"] == "bilinear" else "bicubic"

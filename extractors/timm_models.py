@@ -44,11 +44,17 @@ def published_file(model: str) -> Path:
     raise ModelError(f"timm lists no weights for {model}. {HOW_TO_SUPPLY}")
 
 
-def load_timm(model: str, weights: str | None) -> Any:
-    """A timm model without its classifier: float32, on the CPU, in evaluation mode, not yet tuned."""
+def load_timm(model: str, weights: str | None, size: int | None = None) -> Any:
+    """A timm model without its classifier: float32, on the CPU, in evaluation mode, not yet tuned.
+
+    A model that takes one input size only is built for `size` x `size`, if that is given.
+    """
     name = _check_name(model)
     path = timm_file(model, weights)
-    network: Any = timm.create_model(name, num_classes=0).eval().requires_grad_(False)
+    network: Any = timm.create_model(name, num_classes=0)
+    if size and network.pretrained_cfg.get("fixed_input_size"):
+        network = timm.create_model(name, num_classes=0, img_size=size)
+    network.eval().requires_grad_(False)
     state = read_checkpoint(path)
     # Each family has a function that renames the tensors of its authors' own releases.
     family = inspect.getmodule(timm.models.model_entrypoint(network.pretrained_cfg["architecture"]))

@@ -9,12 +9,13 @@ from torch import Tensor, fx, nn
 from torch.nn import functional as F
 
 from .device import Device
-from .kernels import FusedConv, FusedLinear
+from .kernels import FusedConv, FusedLinear, has_fast_attention
 
+CONVS = (nn.Conv2d, nn.Conv3d)
 ADDITIONS = (operator.add, operator.iadd, torch.add, "add", "add_")
 RELUS = (F.relu, F.relu_, torch.relu, torch.relu_, "relu", "relu_")
 # By name, as torchvision, timm and detectron2 each have a class of their own.
-PLAIN_NORMS = ("BatchNorm2d", "SyncBatchNorm", "FrozenBatchNorm2d")
+PLAIN_NORMS = ("BatchNorm2d", "BatchNorm3d", "SyncBatchNorm", "FrozenBatchNorm2d")
 
 
 def tune(module: nn.Module, device: Device) -> nn.Module:
@@ -24,11 +25,31 @@ def tune(module: nn.Module, device: Device) -> nn.Module:
     Where `forward` cannot be traced, the submodules are tuned instead.
     """
     module.eval().requires_grad_(False)
+    each: Any
+    for each in list(module.modules()):
+        if isinstance(each, nn.Conv2d) and hasattr(each, "norm") and hasattr(each, "activation"):
+            _unbundle(each)
+        if hasattr(each, "fused_attn"):  # timm's switch
+            each.fused_attn &= has_fast_attention(device.torch, device.dtype)
     tuned = _rewrite(module, device)
     if tuned is None:
         tuned = module
         _rewrite_children(module, device)
     return tuned.to(device.torch, device.dtype)
+
+
+def _unbundle(conv: Any) -> None:
+    """Make traceable detectron2's convolution, which holds its own norm and activation."""
+    shape = (conv.in_channels, conv.out_channels, conv.kernel_size, conv.stride, conv.padding)
+    conv.plain = nn.Conv2d(*shape, conv.dilation, conv.groups, device="meta")
+    conv.plain.weight, conv.plain.bias = conv.weight, conv.bias
+
+    def forward(x: Tensor) -> Tensor:
+        for step in (conv.plain, conv.norm, conv.activation):
+            x = x if step is None else step(x)
+        return x
+
+    conv.forward = forward
 
 
 def _rewrite_children(module: nn.Module, device: Device) -> None:
@@ -46,26 +67,25 @@ class _Tracer(fx.Tracer):
 
 
 def _rewrite(module: nn.Module, device: Device) -> fx.GraphModule | None:
-    if not any(isinstance(each, nn.Conv2d | nn.Linear) for each in module.modules()):
+    if not any(isinstance(each, (*CONVS, nn.Linear)) for each in module.modules()):
         return None
     # A trace would fix the branches that depend on further arguments.
     kinds = [each.kind for each in inspect.signature(module.forward).parameters.values()]
     if kinds != [inspect.Parameter.POSITIONAL_OR_KEYWORD]:
         return None
-    is_layer = type(module) in (nn.Conv2d, nn.Linear)
-    if is_layer and not _is_fusable(module):
+    if _Tracer().is_leaf_module(module, "") and not _is_fusable(module):
         return None
-    root = nn.Sequential(module) if is_layer else module
+    root = nn.Sequential(module)
     try:
         traced = fx.GraphModule(root, _Tracer().trace(root))
     except Exception:  # a forward that branches on its input can raise anything
         return None
     for node in list(traced.graph.nodes):
-        if isinstance(_layer(node), nn.Identity | nn.Dropout) and len(node.args) == 1:
+        if isinstance(layer_of(node), nn.Identity | nn.Dropout) and len(node.args) == 1:
             node.replace_all_uses_with(node.args[0])
             traced.graph.erase_node(node)
     for node in list(traced.graph.nodes):
-        if node.op == "call_module" and len(node.args) == 1 and _is_fusable(_layer(node)):
+        if node.op == "call_module" and len(node.args) == 1 and _is_fusable(layer_of(node)):
             _fuse(traced, node, device)
     _reuse_residuals(traced.graph)
     traced.delete_all_unused_submodules()
@@ -75,12 +95,13 @@ def _rewrite(module: nn.Module, device: Device) -> fx.GraphModule | None:
 
 def _fuse(traced: fx.GraphModule, node: fx.Node, device: Device) -> None:
     """Replace a convolution or linear layer, and what follows it alone, by one fused layer."""
-    layer, chain, arguments = _layer(node), [node], node.args
+    layer, chain, arguments = layer_of(node), [node], node.args
     weight, bias = layer.weight.float(), layer.bias
-    if isinstance(layer, nn.Conv2d):
+    if isinstance(layer, CONVS):
         bias = weight.new_zeros(len(weight)) if bias is None else bias.float()
         if (after := _only_user(node)) and (affine := _affine(after)):
-            weight, bias = weight * affine[0].view(-1, 1, 1, 1), bias * affine[0] + affine[1]
+            gain, offset = affine
+            weight, bias = weight * gain.view(-1, *[1] * (weight.ndim - 1)), bias * gain + offset
             chain.append(after)
         if (after := _only_user(chain[-1])) and _is_sum(after):
             arguments += tuple(each for each in after.args if each is not chain[-1])
@@ -90,7 +111,7 @@ def _fuse(traced: fx.GraphModule, node: fx.Node, device: Device) -> None:
     if after and activation != "none":
         chain.append(after)
     name = f"fused_{node.name}"
-    if isinstance(layer, nn.Conv2d):
+    if isinstance(layer, CONVS):
         traced.add_module(name, FusedConv(layer, weight, bias, activation, device))
     else:
         traced.add_module(name, FusedLinear(weight, bias, activation, device))
@@ -105,16 +126,17 @@ def _reuse_residuals(graph: fx.Graph) -> None:
     done = set()
     for node in graph.nodes:
         done.add(node)
-        if isinstance(_layer(node), FusedConv) and len(node.args) == 2:
+        if isinstance(layer_of(node), FusedConv) and len(node.args) == 2:
             x, residual = node.args
             involved = (residual, *residual.users)
             if x is not residual and all(
-                each in done and isinstance(_layer(each), FusedConv) for each in involved
+                each in done and isinstance(layer_of(each), FusedConv) for each in involved
             ):
                 node.kwargs = {"reuse": True}
 
 
-def _layer(node: fx.Node) -> Any:
+def layer_of(node: fx.Node) -> Any:
+    """The module that a node calls, or None."""
     owner = node.graph.owning_module
     return owner.get_submodule(str(node.target)) if owner and node.op == "call_module" else None
 
@@ -124,7 +146,7 @@ def _only_user(node: fx.Node) -> fx.Node | None:
 
 
 def _is_fusable(layer: Any) -> bool:
-    if type(layer) is nn.Conv2d:
+    if type(layer) in CONVS:
         return layer.padding_mode == "zeros" and not isinstance(layer.padding, str)
     return type(layer) is nn.Linear
 
@@ -139,7 +161,7 @@ def _is_sum(node: fx.Node) -> bool:
 
 def _affine(node: fx.Node) -> tuple[Tensor, Tensor] | None:
     """The gain and offset of each channel, if the node is a batch norm."""
-    if _is_norm(norm := _layer(node)):
+    if _is_norm(norm := layer_of(node)):
         mean, variance = norm.running_mean, norm.running_var
         weight, bias, eps = norm.weight, norm.bias, norm.eps
     elif node.target is F.batch_norm and not node.kwargs["training"]:
@@ -157,7 +179,7 @@ def _affine(node: fx.Node) -> tuple[Tensor, Tensor] | None:
 
 
 def _activation(node: fx.Node) -> str:
-    layer = _layer(node)
+    layer = layer_of(node)
     if type(layer) is nn.ReLU or (layer is None and node.target in RELUS):
         return "relu"
     return "gelu" if type(layer) is nn.GELU and layer.approximate == "none" else "none"

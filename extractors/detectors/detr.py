@@ -3,15 +3,19 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from timm.models.resnet import BasicBlock, Bottleneck, ResNet
 from torch import Tensor, nn
 
+from ..cuda_graphs import Replayed
+from ..dead_leaves import dead_leaves
 from ..device import Device
 from ..errors import ModelError
 from ..pooling import roi_mean
 from ..preprocessing import Normalize, resize
+from ..quantization import quantize
 from ..tuning import tune
 from ..weights import load_exactly, read_checkpoint
 from .base import Candidates, FeatureMap
@@ -79,8 +83,11 @@ class Detr:
         load_exactly(nn.ModuleDict({"backbone": resnet, "transformer": transformer}), state, path)
         transformer.tune(device)
         self.normalize = Normalize(MEAN, STD, device.dtype).to(device.torch)
-        self.trunk = tune(Trunk(resnet), device)
-        self.transformer = transformer
+        self.trunk: Any = tune(Trunk(resnet), device)
+        self.transformer = Replayed(transformer)
+        if device.precision == "int8":
+            pictures = torch.from_numpy(dead_leaves(4, 320, 320)).permute(0, 3, 1, 2)
+            quantize(self.trunk, self.normalize(pictures))
 
     def encode(self, pixels: Tensor) -> "DetrEncoded":
         _, height, width, _ = pixels.shape
@@ -99,7 +106,7 @@ class Detr:
 class DetrEncoded:
     early: FeatureMap
     late: FeatureMap
-    transformer: Callable[[Tensor], tuple[Tensor, Tensor]]
+    transformer: Replayed
     frame_size: tuple[int, int]  # width, height
 
     def detect(self) -> Candidates:

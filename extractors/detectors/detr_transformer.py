@@ -6,15 +6,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from ..device import Device
-from ..kernels import FusedLinear
+from ..kernels import FusedLinear, attend
 
 
 def sine_positions(height: int, width: int, channels: int, device: torch.device) -> Tensor:
     """(height * width, channels) float32: half the channels encode the row, half the column."""
-    periods = 10000 ** (torch.arange(channels // 4, device=device) * 4 / channels)
+    periods = (torch.arange(channels // 4, device=device) * (4 / channels * math.log(1e4))).exp()
 
     def encode(count: int) -> Tensor:
         angles = torch.arange(1, count + 1, device=device) / (count + 1e-6) * (2 * math.pi)
@@ -37,7 +36,7 @@ class Attention(nn.Module):
             each.unflatten(-1, (self.heads, -1)).transpose(1, 2)
             for each in (self.q_proj(queries), self.k_proj(keys), self.v_proj(values))
         )
-        return self.out_proj(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+        return self.out_proj(attend(q, k, v).transpose(1, 2).flatten(2))
 
 
 class Layer(nn.Module):
