@@ -1,0 +1,1 @@
+"""Scene graphs: spatial, motion and learned predicates between objects."""

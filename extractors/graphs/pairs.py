@@ -1,0 +1,43 @@
+"""What the predicate model sees of a pair of boxes. Nothing depends on the image's size."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..boxes import area, centre, gap, intersection, iou, sides, size
+
+
+def pair_features(boxes: NDArray, labels: NDArray) -> NDArray[np.float32]:
+    """(n, n, F) for the (n, 4) xyxy boxes and (n,) integer labels of one image: subject, object."""
+    a, b = boxes[:, None], boxes[None]
+    own, other = np.broadcast_arrays(sides(a), sides(b))
+    offset = centre(b) - centre(a)
+    edges = (b - a) / np.tile(own, 2)
+    covered, overlap = intersection(a, b) / area(b), iou(a, b)
+    distance = gap(a, b) / size(a)
+    spread = np.linalg.norm(offset, axis=-1) / size(a)
+    # Left and right mean little to most predicates, so the unsigned forms are given too.
+    near, far = np.moveaxis(np.sort(np.stack([edges[..., 0], -edges[..., 2]], -1)), -1, 0)
+    ratios = np.stack([own[..., 0] / own[..., 1], other[..., 0] / other[..., 1]], -1)
+    fit = covered + overlap - np.arcsinh(distance) - np.arcsinh(spread) / 2
+    columns = [
+        np.arcsinh(2 * np.concatenate([offset / own, offset / other, edges], -1)),
+        np.arcsinh(2 * np.stack([abs(offset[..., 0]) / own[..., 0], near, far], -1)),
+        np.arcsinh(2 * (b[..., 1::2] - a[..., 3::-2]) / own[..., 1:]),
+        np.log(np.concatenate([other / own, ratios], -1)),
+        np.stack([covered, covered.T, overlap, np.arcsinh(8 * distance), np.arcsinh(spread)], -1),
+        np.stack([_outdone(fit, labels), _outdone(fit.T, labels).T], -1),
+    ]
+    return np.concatenate(columns, -1).clip(-6, 6).astype(np.float32)
+
+
+def _outdone(fit: NDArray, labels: NDArray) -> NDArray:
+    """(n, n): by how much the best row of the same label fits each column better.
+
+    A racket is held by the nearest player, and a person sits on one chair of a row. It is 0 both
+    for the best of many and for the only one, so a crowd never makes a relation likelier.
+    """
+    fit = np.where(np.eye(len(fit), dtype=bool), fit.min(initial=0), fit)
+    best = np.empty_like(fit)
+    for label in np.unique(labels):
+        best[labels == label] = fit[labels == label].max(0)
+    return np.arcsinh(4 * (best - fit))

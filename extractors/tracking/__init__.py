@@ -1,0 +1,1 @@
+"""Linking boxes through time: slots within a clip, identities through a video."""

@@ -1,0 +1,55 @@
+"""Identities through a whole video."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .assignment import Assignment, match
+from .rules import Rule
+
+_LEAST_MISSES = 2  # sampled frames that a track may miss, however far apart they are
+
+
+def follow(
+    rule: Rule,
+    frames: NDArray,
+    usable: NDArray,
+    confident: NDArray,
+    assignment: Assignment,
+    max_gap: float,
+) -> NDArray[np.int32]:
+    """(T, N) ids, counting from 0 in order of appearance; -1 for boxes without one.
+
+    Only `usable` boxes of `frames` are linked, and a track stands only if one of its boxes is `confident`.
+    A track ends at a cut, or once it has gone unseen for `max_gap` seconds.
+    """
+    times, shots = rule.seen.times, rule.seen.shots
+    ids = np.full(usable.shape, -1, np.int32)
+    live, names, issued = rule.start(0, np.empty(0, int)), np.empty(0, int), 0
+    for i, t in enumerate(frames):
+        oldest = min(times[t] - max_gap, times[frames[max(i - _LEAST_MISSES - 1, 0)]])
+        alive = (live.shot == shots[t]) & (live.time >= oldest)
+        live, names = live[alive], names[alive]
+
+        slots = np.flatnonzero(usable[t])
+        found = rule.start(t, slots)
+        rows, columns = match(rule.score(live, found), assignment, rule.least)
+        live[rows] = rule.extend(live[rows], found[columns])
+        ids[t, slots[columns]] = names[rows]
+
+        fresh = ids[t, slots] < 0
+        ids[t, slots[fresh]] = issued + np.arange(fresh.sum())
+        live, names = live + found[fresh], np.r_[names, ids[t, slots[fresh]]]
+        issued += fresh.sum()
+
+    standing = np.unique(ids[confident & usable])
+    return np.where(np.isin(ids, standing), np.searchsorted(standing, ids), -1).astype(np.int32)
+
+
+def track_labels(ids: NDArray, labels: NDArray, scores: NDArray) -> NDArray[np.int32]:
+    """(number of ids,): the label that each identity's boxes gave the most score to."""
+    tracked = ids >= 0
+    if not tracked.any():
+        return np.empty(0, np.int32)
+    pairs, which = np.unique(np.stack([ids[tracked], labels[tracked]]), axis=1, return_inverse=True)
+    pairs = pairs[:, np.lexsort((-np.bincount(which.ravel(), scores[tracked]), pairs[0]))]
+    return pairs[1, np.unique(pairs[0], return_index=True)[1]].astype(np.int32)

@@ -1,0 +1,45 @@
+"""Slots within clips and identities through the video, from stored boxes alone."""
+
+from pydantic import Field
+
+from ...extractors.tracking.assignment import Assignment
+from ...extractors.tracking.linking import Method, link
+from ...extractors.tracking.sightings import Sightings
+from ..stage import Arrays, Settings, Stage, Video
+
+
+class TracksSettings(Settings):
+    method: Method = "adaptive"
+    assignment: Assignment | None = None  # optimal, but greedy for "vgt" as in its paper
+    clip_length: int = Field(4, ge=1)
+    iou_weight: float = Field(1.0, ge=0, le=100)
+    start_score: float = Field(0.8, ge=0, le=1)  # an identity needs one box this confident
+    keep_score: float = Field(0.5, ge=0, le=1)  # and holds none below this
+    max_gap: float = Field(3.0, ge=0)  # seconds for which it may go unseen
+
+
+class TracksStage(Stage[TracksSettings]):
+    schema = TracksSettings
+
+    @property
+    def _sources(self) -> dict[str, str]:
+        """The array behind each field of `Sightings`."""
+        vgt = self.settings.method == "vgt"
+        return {
+            **{name: f"objects/{name}" for name in ("boxes", "scores", "labels", "valid")},
+            "looks": "objects/features" if vgt else "objects/descriptors",
+            "times": "frames/time",
+            "shots": "shots/of_frame",
+            "camera": "shots/camera",
+        }
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return ("frames/index", *self._sources.values())
+
+    def expected_bytes(self, frames: int) -> int:
+        return frames * 160
+
+    def finish(self, video: Video) -> Arrays:
+        seen = Sightings(**{field: video.arrays[name] for field, name in self._sources.items()})
+        return link(seen, video.arrays["frames/index"], **self.settings.model_dump())
