@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import platform
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -16,15 +18,17 @@ from torch import Tensor
 from torch import device as TorchDevice
 from torch import dtype as TorchDtype
 
+from .cores import usable_cores
 from .errors import ModelError
-from .host import keep_freed_memory, usable_cores
 
 Result = TypeVar("Result", Tensor, dict[str, Tensor])
 
-# Each lane holds one frame's activations, so their number bounds memory. Further cores go into lanes.
+# Each lane holds one frame's activations, so this bounds memory. Further cores share the lanes.
 MAX_LANES = 4
 # A full-size R-CNN in float32 is the hungriest user.
 GPU_BYTES_PER_FRAME = 1 << 30
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 
 _lane = threading.local()
 
@@ -44,7 +48,7 @@ class Device:
             raise ModelError(
                 'precision "int8" needs device "cpu" and a processor with AVX-512 VNNI; use "auto"'
             )
-        keep_freed_memory()
+        _keep_freed_memory()
         threads = usable_cores()
         torch.set_num_threads(threads)
         if where.type == "cuda":
@@ -132,6 +136,17 @@ def _join(parts: list[Result]) -> Result:
     if isinstance(first, dict):
         return {key: torch.cat([part[key] for part in parts]) for key in first}
     return torch.cat(parts)
+
+
+def _keep_freed_memory() -> None:
+    """Make glibc reuse large blocks. Unmapping them makes every layer fault its output in."""
+    if platform.libc_ver()[0] != "glibc":
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(M_MMAP_THRESHOLD, 1 << 30)
+    mallopt(M_TRIM_THRESHOLD, 1 << 30)
+    # Other threads' arenas are made of 64 MB heaps, which ignore both thresholds.
+    mallopt(M_ARENA_MAX, 1)
 
 
 def _find(name: str | None) -> TorchDevice:

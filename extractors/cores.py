@@ -1,14 +1,10 @@
-"""The cores that this process may use, and its memory allocator."""
+"""How many cores this process may use."""
 
-import ctypes
 import math
 import os
-import platform
 from pathlib import Path
 
 import psutil
-
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 
 
 def usable_cores() -> int:
@@ -40,12 +36,3 @@ def cgroup_quotas(
     return quotas
 
 
-def keep_freed_memory() -> None:
-    """Make glibc reuse large blocks. By default it unmaps each, and every layer faults its output in."""
-    if platform.libc_ver()[0] != "glibc":
-        return
-    mallopt = ctypes.CDLL(None).mallopt
-    mallopt(M_MMAP_THRESHOLD, 1 << 30)
-    mallopt(M_TRIM_THRESHOLD, 1 << 30)
-    # Other threads' arenas are made of 64 MB heaps, which ignore both thresholds.
-    mallopt(M_ARENA_MAX, 1)
