@@ -19,11 +19,12 @@ def read_boxes(path: str | PathLike[str]) -> dict[int, NDArray[np.float32]]:
     A score of 0 marks a box to ignore, as in ground truth; -1, or none, stands for 1.
     """
     frames = defaultdict(list)
-    for number, line in enumerate(read_text(str(path)).splitlines(), 1):
+    lines = read_text(str(path)).splitlines()
+    # A title or a header comes before the first line that starts with a number.
+    first = next((i for i, line in enumerate(lines) if re.match(r'[\s"]*-?\d', line)), 0)
+    for number, line in enumerate(lines[first:], first + 1):
         cells = _cells(line)
         if not any(cells) or cells[0].startswith("#"):
-            continue
-        if not frames and cells[0].lower().startswith("frame"):
             continue
         try:
             frame, left, top, width, height = map(float, cells[:1] + cells[2:6])

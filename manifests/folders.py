@@ -1,7 +1,7 @@
 """Finding the videos, still images and folders of frames under a folder."""
 
 # os.path on strings is several times faster than Path over a million files.
-# ruff: noqa: PTH
+# ruff: noqa: PTH110, PTH113
 
 import os
 import re

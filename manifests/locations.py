@@ -1,7 +1,7 @@
 """Local paths and fsspec URLs behind one set of calls. Local ones never import fsspec."""
 
 # os.path on strings is several times faster than Path over a million rows.
-# ruff: noqa: PTH
+# ruff: noqa: PTH109, PTH111, PTH112, PTH116, PTH118, PTH123, PTH208
 
 import os
 import re

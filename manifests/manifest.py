@@ -1,9 +1,10 @@
 """The entries of one manifest or annotation file."""
 
 # os.path on strings is several times faster than Path over a million rows.
-# ruff: noqa: PTH
+# ruff: noqa: PTH110
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -27,6 +28,7 @@ _STARTS = ("start", "starts", "startsec", "startseconds", "starttime", "timestar
 _ENDS = ("end", "ends", "endsec", "endseconds", "endtime", "timeend")
 # Under these names Kinetics, MSR-VTT and AudioSet give a clip's place in the YouTube upload.
 _UPLOAD_TIMES = {*_STARTS[3:], *_ENDS[3:]}
+_CUT = re.compile(r"(_\d{6}_\d{6})(\.\w+)?$")
 
 
 def read_manifest(location: str, library: Library | None, id_column: str | None) -> list[Entry]:
@@ -60,7 +62,9 @@ def read_manifest(location: str, library: Library | None, id_column: str | None)
     columns = file, name, start, end, column(["boxes"])
     named: dict[Entry, bool] = dict(_entries(location, table, columns, library, has_paths))
     entries = _name_segments(named)
-    return _drop_times_of_cut_clips(entries) if upload_times else entries
+    if upload_times:
+        return _drop_times_of_cut_clips(entries)
+    return [_whole(entry) if _is_named_as_cut(entry) else entry for entry in entries]
 
 
 def _entries(
@@ -109,20 +113,31 @@ def _look_up(library: Library, key: str, start: float | None, end: float | None)
     if is_url(key) or (key.startswith("/") and os.path.exists(key)):
         return absolute(key)
     if start is not None and end is not None:
-        cut = library.find(f"{key}_{int(start):06d}_{int(end):06d}")
+        cut = library.find(key + _cut_ending(start, end))
         if cut:
             return cut
     found = library.find(key)
     # Another cut of the same upload is another clip.
-    other_cut = found and end is not None and _cut_name(stem_of(found)) and _cut_name(key) is None
+    other_cut = found and end is not None and _is_cut(found) and not _is_cut(key)
     return found if found and not other_cut else absolute(key, library.folder)
 
 
-def _cut_name(stem: str) -> str | None:
+def _cut_ending(start: float, end: float) -> str:
     """The `_000017_000027` that ends the name of a clip cut from a longer upload."""
-    ending = stem[-14:]
-    is_cut = len(ending) == 14 and ending[::7] == "__" and ending.replace("_", "").isdecimal()
-    return ending if is_cut else None
+    return f"_{int(start):06d}_{int(end):06d}"
+
+
+def _is_cut(path: str) -> bool:
+    return _CUT.search(path) is not None
+
+
+def _is_named_as_cut(entry: Entry) -> bool:
+    cut = _CUT.search(entry.path) if entry.end else None
+    return cut is not None and cut[1] == _cut_ending(entry.start or 0, entry.end or 0)
+
+
+def _whole(entry: Entry) -> Entry:
+    return entry._replace(start=None, end=None)
 
 
 def _name_segments(named: dict[Entry, bool]) -> list[Entry]:
@@ -144,7 +159,7 @@ def _drop_times_of_cut_clips(entries: list[Entry]) -> list[Entry]:
     """Times in the upload apply only to files that are whole uploads."""
 
     def original(entry: Entry) -> bool | None:
-        if entry.end is None or _cut_name(stem_of(entry.path)):
+        if entry.end is None or _is_cut(entry.path):
             return None
         return is_original(entry.path, entry.start or 0, entry.end)
 
@@ -154,8 +169,8 @@ def _drop_times_of_cut_clips(entries: list[Entry]) -> list[Entry]:
     verdicts = set(islice((v for v in map(original, islice(spread, 4096)) if v is not None), 64))
 
     def keeps_times(entry: Entry) -> bool:
-        if True not in verdicts or _cut_name(stem_of(entry.path)):
+        if True not in verdicts or _is_cut(entry.path):
             return False
         return False not in verdicts or bool(original(entry))
 
-    return [e if keeps_times(e) else e._replace(start=None, end=None) for e in entries]
+    return [e if keeps_times(e) else _whole(e) for e in entries]

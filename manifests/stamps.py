@@ -1,7 +1,7 @@
 """A number for each entry that changes when what would be extracted from it changes."""
 
 # os.stat on strings is several times faster than Path over a million files.
-# ruff: noqa: PTH
+# ruff: noqa: PTH116
 
 import os
 import stat
