@@ -37,7 +37,10 @@ class Encoded(Protocol):
         """(B, N, D): the RoI-aligned feature of each of the (B, N, 4) boxes."""
 
     def masks(self, boxes: Tensor, labels: Tensor) -> Tensor | None:
-        """(B, N, M, M) probabilities on a grid over each box; None without a mask head."""
+        """(B, N, M, M) probabilities on a grid over each box; None without a mask head.
+
+        Where a label is negative, the mask is that of the class which suits the box best.
+        """
 
 
 class Detector(Protocol):

@@ -1,0 +1,140 @@
+"""Boxes in each sampled frame, with their scores, labels, features and masks."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+from ...extractors.detectors.choice import Choice
+from ...extractors.detectors.families import family_of
+from ...extractors.errors import ModelError
+from ...extractors.labels import labels_file, renamed
+from ...extractors.selection import Selection
+from ...extractors.tracking.appearance import BANDS, WIDTH
+from ...extractors.weights import digest, timm_file
+from ...manifests.boxes import read_boxes
+from ..errors import VideoError
+from ..stage import Arrays, Batch, Runtime, Settings, Stage, Video
+
+GIVEN_LABEL = "object"
+NO_BOXES = np.empty((0, 5), np.float32)
+
+
+class ObjectsSettings(Settings):
+    model: str = "facebook/detr-resnet-50"
+    weights: str | None = None  # a checkpoint file, in place of the official weights
+    config: str | None = None  # an R-CNN's config file
+    labels: list[str] | str | None = None  # class names, or a file with one a line
+    size: int | None = Field(None, ge=32, le=4096)  # the input's short side; unset: the model's own
+    count: int = Field(20, ge=1, le=1000)  # slots a frame
+    threshold: float | None = Field(None, ge=0, le=1)  # boxes that score less are dropped...
+    min_count: int = Field(0, ge=0)  # ...unless fewer than this would be left
+    overlap: float = Field(0.7, gt=0, le=1)  # the IoU above which a box repeats a better one
+    masks: bool | None = None  # unset: if the model has them
+    features: str | None = None  # a timm network, in place of the detector's own features
+    features_weights: str | None = None
+    features_size: int = Field(600, ge=32, le=4096)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.min_count > self.count:
+            raise ValueError(f"min_count ({self.min_count}) is above count ({self.count})")
+        if self.features_weights is not None and self.features is None:
+            raise ValueError("features_weights needs features, the name of its timm model")
+        return self
+
+
+class ObjectsStage(Stage[ObjectsSettings]):
+    schema = ObjectsSettings
+    decodes = True
+
+    @property
+    def choice(self) -> Choice:
+        settings = self.settings
+        return Choice(settings.model, settings.weights, settings.config, settings.size)
+
+    @property
+    def selection(self) -> Selection:
+        settings = self.settings
+        return Selection(settings.count, settings.threshold, settings.min_count, settings.overlap)
+
+    def expected_bytes(self, frames: int) -> int:
+        settings = self.settings
+        width = 4096 if "vgg" in (settings.features or "") else 2048
+        masked = "mask" in f"{settings.model}{settings.config}" and settings.masks is not False
+        slot = width * np.dtype(self.feature_dtype).itemsize + 2 * BANDS * WIDTH + 28 * 28 * masked
+        return frames * settings.count * (slot + 25)  # with the box, score, label and flag
+
+    def weights(self) -> dict[str, str]:
+        settings = self.settings
+        files = family_of(settings.model).files(self.choice)
+        if isinstance(settings.labels, str):
+            files["labels"] = labels_file(settings.labels)
+        if settings.features is not None:
+            files["features_weights"] = timm_file(settings.features, settings.features_weights)
+        return {setting: digest(file) for setting, file in files.items()}
+
+    def vocabulary(self) -> dict[str, list[str]]:
+        labels = family_of(self.settings.model).labels(self.choice)
+        if self.settings.labels is not None:
+            labels = renamed(labels, self.settings.labels)
+        return {"labels": [*labels, GIVEN_LABEL]}
+
+    def setup(self, runtime: Runtime) -> None:
+        from ...extractors.objects import ObjectFinder
+        from ...extractors.regions import RegionNetwork
+
+        settings, device = self.settings, runtime.device
+        detector = family_of(settings.model).load(self.choice, device)
+        if settings.masks and not getattr(detector, "has_masks", False):
+            raise ModelError(f"objects.masks is set, but this {settings.model} has no mask head")
+        masks = settings.masks is not False
+        self.finder = ObjectFinder(detector, self.selection, device, masks=masks)
+        if settings.features is not None:
+            self.finder.regions = RegionNetwork(
+                settings.features, settings.features_weights, settings.features_size, device
+            )
+        self.given_label = len(runtime.vocabulary["labels"]) - 1
+
+    def wanted(self, video: Video) -> NDArray[np.int64]:
+        self._given(video)  # a bad file fails the video before any frame is decoded
+        return np.unique(video.timeline.sampled)
+
+    def consume(self, batch: Batch) -> None:
+        frames = list(zip(batch.videos, batch.numbers, strict=True))
+        given = [self._given(video).get(number) for video, number in frames]
+        found = self.finder(batch.pixels, given)
+        found["features"] = found["features"].astype(self.feature_dtype)
+        found["labels"][found["labels"] < 0] = self.given_label
+        for row, (video, number) in enumerate(frames):
+            sampled = video.timeline.sampled
+            if self.name not in video.notes:
+                video.notes[self.name] = {
+                    name: np.zeros((len(sampled), *values.shape[1:]), values.dtype)
+                    for name, values in found.items()
+                }
+            places = np.flatnonzero(sampled == number)
+            for name, values in found.items():
+                video.notes[self.name][name][places] = values[row]
+
+    def finish(self, video: Video) -> Arrays:
+        return video.notes.pop(self.name)
+
+    def _given(self, video: Video) -> dict[int, NDArray[Any]]:
+        """The manifest's boxes for each sampled frame; nothing if they are to be detected."""
+        path, key = video.entry.boxes, (self.name, "given")
+        if path is None:
+            return {}
+        if key not in video.notes:
+            listed, given = read_boxes(path), {}
+            for number in video.timeline.sampled.tolist():
+                try:
+                    given[number] = self.selection.of_given(listed.get(number, NO_BOXES))
+                except ValueError as error:
+                    most = max(map(len, listed.values()))
+                    raise VideoError(
+                        f"{path}, frame {number + 1}: {error}. Set objects.count to {most}"
+                    ) from None
+            video.notes[key] = given
+        return video.notes[key]

@@ -1,0 +1,50 @@
+"""GloVe vectors of the store's labels and predicates. They belong to the store, not to a video."""
+
+import logging
+from pathlib import Path
+
+from ...extractors.errors import ModelError
+from ...extractors.glove import label_vectors
+from ...extractors.weights import HOW_TO_SUPPLY, digest, hub_file, local_file
+from ..stage import Arrays, Settings, Stage, Video, Vocabulary
+
+log = logging.getLogger(__name__)
+
+
+class VectorsSettings(Settings):
+    file: str | None = None  # GloVe text, plain, .gz or .zip; unset: glove.6B from the hub
+
+
+class VectorsStage(Stage[VectorsSettings]):
+    schema = VectorsSettings
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return "objects/labels", "graph/edges"  # the arrays that index the vocabularies
+
+    def weights(self) -> dict[str, str]:
+        return {"file": digest(self._file())}
+
+    def tables(self, vocabulary: Vocabulary) -> Arrays:
+        labels, predicates, path = vocabulary["labels"], vocabulary["predicates"], self._file()
+        vectors, missing = label_vectors(path, [*labels, *predicates])
+        if missing:
+            log.warning(
+                "%s has no vector for these words, which are left out of their labels (a label"
+                " with no other word gets zeros): %s",
+                path,
+                ", ".join(missing),
+            )
+        return {"labels": vectors[: len(labels)], "predicates": vectors[len(labels) :]}
+
+    def finish(self, video: Video) -> Arrays:
+        return {}
+
+    def _file(self) -> Path:
+        if self.settings.file is not None:
+            return local_file(self.settings.file)
+        try:
+            return hub_file("stanfordnlp/glove", "glove.6B.zip")
+        except ModelError as error:
+            advice = "Set vectors.file to a GloVe text file, such as glove.6B.300d.txt"
+            raise ModelError(str(error).replace(HOW_TO_SUPPLY, advice)) from error
