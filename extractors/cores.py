@@ -34,5 +34,3 @@ def cgroup_quotas(
                 if quota.isdigit():  # "max" or -1 where there is none
                     quotas.append(math.ceil(int(quota) / int(period)))
     return quotas
-
-

@@ -16,8 +16,8 @@ from .tuning import tune
 class FrameNetwork:
     """A timm model's pooled features, after the resizing and cropping it was evaluated with.
 
-    With `squash`, the whole frame is resized to the model's input size instead. `size` replaces
-    the side of that input.
+    With `squash`, the whole frame is resized to the model's input instead. `size` replaces the
+    side of that input.
     """
 
     def __init__(

@@ -133,19 +133,3 @@ class FusedLinear(nn.Module):
             return ACTIVATIONS[self.activation](F.linear(x, self.weight, self.bias))
         weight = self.packed([x.numel() // x.shape[-1]])
         return torch.ops.mkldnn._linear_pointwise(x, weight, self.bias, self.activation, [], "none")
-
-
-def has_fast_attention(where: torch.device, dtype: torch.dtype) -> bool:
-    """Without AMX, torch's fused CPU attention does bfloat16 no faster than float32."""
-    return where.type != "cpu" or dtype != torch.bfloat16 or torch.cpu._is_amx_tile_supported()
-
-
-def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    """Scaled dot-product attention over (B, heads, tokens, channels)."""
-    if has_fast_attention(q.device, q.dtype) or q.shape[2] < 256:
-        return F.scaled_dot_product_attention(q, k, v)
-    # Softmax ignores what all keys share, and smaller logits lose less in rounding.
-    k = (k - k.mean(2, keepdim=True)) * q.shape[-1] ** -0.5
-    heads = zip(q.flatten(0, 1), k.flatten(0, 1), v.flatten(0, 1), strict=True)
-    # A head at a time, so that its logits stay in cache.
-    return torch.stack([(a @ b.T).softmax(-1) @ c for a, b, c in heads]).view(q.shape)

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx, nn
 
-from .kernels import FusedConv, PackedWeight
+from .kernels import FusedConv
 from .tuning import layer_of
 
 # Room above the largest activation in the calibration images.
@@ -26,14 +26,13 @@ class Int8Conv(nn.Module):
         self.bias, self.activation = conv.bias.float(), conv.activation
         self.source, self.result, self.residual = source, result, residual
         padding, stride, dilation, groups = conv.geometry
-        self.geometry = geometry = (stride, padding, dilation, groups)
-        self.packed = PackedWeight(
-            lambda shape: torch.ops.onednn.qconv_prepack(integers, steps, *source, *geometry, shape)
-        )
+        self.geometry = (stride, padding, dilation, groups)
+        # Left plain, as `qconv_prepack` often picks a layout that the kernel then has to undo.
+        self.weight = integers.to_mkldnn()
 
     def forward(self, x: Tensor, residual: Tensor | None = None, reuse: bool = False) -> Tensor:
         conv = torch.ops.onednn.qconv2d_pointwise
-        first = (x, *self.source, self.packed(x.shape), self.steps, self.zeros)
+        first = (x, *self.source, self.weight, self.steps, self.zeros)
         then = (self.bias, *self.geometry, *self.result, None)
         last: Any = (self.activation, [], "")
         if residual is None:

@@ -7,6 +7,8 @@ from typing import Any
 
 import timm
 from timm.models import get_pretrained_cfg, parse_model_name, split_model_name_tag
+from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from .errors import ModelError
 from .weights import (
@@ -18,6 +20,17 @@ from .weights import (
     timm_file,
     url_file,
 )
+
+RANDOM_FILLS = ("normal_", "uniform_", "kaiming_uniform_")
+
+
+class _WithoutRandomFill(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        target = args[0] if args else kwargs.get("tensor")
+        if isinstance(target, nn.Parameter) and func.__name__ in RANDOM_FILLS:
+            return target.data.zero_()
+        return func(*args, **kwargs)
 
 
 def _check_name(model: str) -> str:
@@ -45,15 +58,17 @@ def published_file(model: str) -> Path:
 
 
 def load_timm(model: str, weights: str | None, size: int | None = None) -> Any:
-    """A timm model without its classifier: float32, on the CPU, in evaluation mode, not yet tuned.
+    """A timm model without its classifier: float32, on the CPU, ready for `tune`.
 
     A model that takes one input size only is built for `size` x `size`, if that is given.
     """
     name = _check_name(model)
     path = timm_file(model, weights)
-    network: Any = timm.create_model(name, num_classes=0)
-    if size and network.pretrained_cfg.get("fixed_input_size"):
-        network = timm.create_model(name, num_classes=0, img_size=size)
+    # Drawing random weights takes longer than loading the real ones: seconds, for VGG.
+    with _WithoutRandomFill():
+        network: Any = timm.create_model(name, num_classes=0)
+        if size and network.pretrained_cfg.get("fixed_input_size"):
+            network = timm.create_model(name, num_classes=0, img_size=size)
     network.eval().requires_grad_(False)
     state = read_checkpoint(path)
     # Each family has a function that renames the tensors of its authors' own releases.

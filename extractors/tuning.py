@@ -1,4 +1,4 @@
-"""Rewriting a network for inference: batch norm folded, layers fused, channels-last, half precision."""
+"""Rewriting a network for inference: norms folded, layers fused, channels-last, half precision."""
 
 import inspect
 import operator
@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, fx, nn
 from torch.nn import functional as F
 
+from .attention import has_fast_attention, with_fast_attention
 from .device import Device
-from .kernels import FusedConv, FusedLinear, has_fast_attention
+from .kernels import FusedConv, FusedLinear
 
 CONVS = (nn.Conv2d, nn.Conv3d)
 ADDITIONS = (operator.add, operator.iadd, torch.add, "add", "add_")
@@ -29,12 +30,13 @@ def tune(module: nn.Module, device: Device) -> nn.Module:
     for each in list(module.modules()):
         if isinstance(each, nn.Conv2d) and hasattr(each, "norm") and hasattr(each, "activation"):
             _unbundle(each)
-        if hasattr(each, "fused_attn"):  # timm's switch
-            each.fused_attn &= has_fast_attention(device.torch, device.dtype)
-    tuned = _rewrite(module, device)
+    attends = any(getattr(each, "fused_attn", False) for each in module.modules())  # timm's mark
+    tuned: Any = _rewrite(module, device)
     if tuned is None:
         tuned = module
         _rewrite_children(module, device)
+    if attends and not has_fast_attention(device.torch, device.dtype):
+        tuned.forward = with_fast_attention(tuned.forward)
     return tuned.to(device.torch, device.dtype)
 
 

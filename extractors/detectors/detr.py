@@ -67,7 +67,7 @@ class Trunk(nn.Module):
 
 
 class Detr:
-    """`model` is a hub repository or a folder; `weights` replaces its own; `size` is the short side."""
+    """`model` is a hub name or a folder, `weights` replaces its own, `size` is the short side."""
 
     def __init__(self, model: str, weights: str | None, size: int, device: Device) -> None:
         config, path = detr_config(model), detr_weights(model, weights)

@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..attention import attend
 from ..device import Device
-from ..kernels import FusedLinear, attend
+from ..kernels import FusedLinear
 
 
 def sine_positions(height: int, width: int, channels: int, device: torch.device) -> Tensor:
@@ -81,7 +82,7 @@ class DetrTransformer(nn.Module):
         self.bbox_predictor = nn.ModuleList(nn.Linear(width, out) for out in (width, width, 4))
 
     def tune(self, device: Device) -> None:
-        """Fuse the linear layers. The heads stay in float32: bfloat16 would move boxes by pixels."""
+        """Fuse the linear layers. The heads stay in float32: rounding moves boxes by pixels."""
         exact = replace(device, dtype=torch.float32)
         for path, layer in list(self.named_modules()):
             if isinstance(layer, nn.Linear):
@@ -95,7 +96,7 @@ class DetrTransformer(nn.Module):
         self.requires_grad_(False).to(device.torch)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """(B, C, h, w) to class logits (B, Q, labels + 1) and boxes (B, Q, 4) as cxcywh in [0, 1]."""
+        """(B, C, h, w) to logits (B, Q, labels + 1) and cxcywh boxes (B, Q, 4) in [0, 1]."""
         count, _, height, width = features.shape
         memory = self.input_projection(features.permute(0, 2, 3, 1).flatten(1, 2)).float()
         positions = sine_positions(height, width, memory.shape[-1], memory.device)
