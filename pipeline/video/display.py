@@ -1,0 +1,68 @@
+"""From a decoded frame to what a player shows: RGB, upright, square pixels, standard range."""
+
+from fractions import Fraction
+from typing import NamedTuple, cast
+
+import numpy as np
+from av.video.frame import VideoFrame
+from av.video.reformatter import ColorPrimaries, Interpolation, VideoReformatter
+from numpy.typing import NDArray
+
+from . import hdr
+from .limits import check_size
+from .reader import Pixels
+
+
+class Display:
+    """Shows every frame of a video at the size and orientation of its first."""
+
+    def __init__(self, first: VideoFrame, pixel_aspect: Fraction | None) -> None:
+        matrix = first.side_data.get("DISPLAYMATRIX")
+        a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
+        # The matrix shows the stored point (x, y) at (ax + cy, bx + dy).
+        self._transposed = abs(b) > abs(a)
+        across, down = (c, b) if self._transposed else (a, d)
+        self._steps = (-1 if down < 0 else 1, -1 if across < 0 else 1)
+        width = max(1, round(first.width * (pixel_aspect or 1)))
+        self.size = (first.height, width) if self._transposed else (width, first.height)
+        check_size(*self.size)
+        # Setting a scaler up costs more than using it, so each job keeps its own.
+        self._full, self._small = VideoReformatter(), VideoReformatter()
+
+    def rgb(self, frame: VideoFrame) -> Pixels:
+        return self._convert(frame, self._full, *self.size, Interpolation.BICUBIC)
+
+    def thumbnail(self, frame: VideoFrame, width: int, height: int) -> Pixels:
+        return self._convert(frame, self._small, width, height, Interpolation.AREA)
+
+    def _convert(
+        self, frame: VideoFrame, scaler: VideoReformatter, width: int, height: int, how: int
+    ) -> Pixels:
+        if self._transposed:
+            width, height = height, width
+        high_range = frame.color_trc in (hdr.PQ, hdr.HLG)
+        layout = "rgb48le" if high_range else "rgb24"
+        scaled = scaler.reformat(frame, width, height, layout, interpolation=how, threads=1)
+        pixels = cast(Pixels, scaled.to_ndarray())
+        if high_range:
+            wide = frame.color_primaries in (ColorPrimaries.BT2020, ColorPrimaries.UNSPECIFIED)
+            pixels = hdr.to_sdr(cast(NDArray[np.uint16], pixels), frame.color_trc, wide)
+        elif scaled is frame:  # the decoder may still refer to this memory
+            pixels = pixels.copy()
+        if self._transposed:
+            pixels = pixels.swapaxes(0, 1)
+        return np.ascontiguousarray(pixels[:: self._steps[0], :: self._steps[1]])
+
+
+class Decoded(NamedTuple):
+    """A `Picture` that FFmpeg decoded."""
+
+    number: int
+    frame: VideoFrame
+    display: Display
+
+    def rgb(self) -> Pixels:
+        return self.display.rgb(self.frame)
+
+    def thumbnail(self, width: int, height: int) -> Pixels:
+        return self.display.thumbnail(self.frame, width, height)

@@ -1,0 +1,183 @@
+"""Numbering a video's frames from its packets, without decoding. Frame counts in headers lie."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import IO
+
+import av
+import numpy as np
+from av.video.stream import VideoStream
+from numpy.typing import NDArray
+
+from ..errors import VideoError
+from .container import Cursor, open_stream, packets
+from .limits import MAX_FRAMES, check_length, check_size
+from .truncation import check_whole
+
+Integers = NDArray[np.int64]
+
+# Codecs in which a sound packet is exactly one frame, and a keyframe is a fresh start.
+_REGULAR = {
+    *("h264", "hevc", "av1", "vp8", "vp9", "mpeg1video", "mpeg2video", "mpeg4"),
+    *("mjpeg", "prores", "dnxhd", "dvvideo", "rawvideo", "huffyuv", "ffv1"),
+}
+# These store no display time, or not for every frame. What FFmpeg reports for them is a guess.
+_NO_DISPLAY_TIMES = {"avi", "asf", "mpeg"}
+_SPLICED = {"mpegts", "mpeg"}  # their clock may jump where recordings were joined
+_LONGEST_PAUSE = 10  # seconds; in those formats FFmpeg too takes more for a jump
+_ABSENT = -(2**63)
+
+
+@dataclass(frozen=True)
+class Index:
+    """P packets, counted in decoding order, that give n frames."""
+
+    stamps: NDArray[np.float64]  # (P,) seconds; sorted, those of `shown` are the frames' times
+    shown: Integers  # (n,) the packet of each frame; in decoding order unless `ordered`
+    keys: Integers  # the packets that are keyframes
+    ordered: bool  # the display order is known
+    regular: bool  # frames can be found without decoding all that come before
+    proven: bool = False  # `shown` is what a decoder gave
+
+    @property
+    def times(self) -> NDArray[np.float64]:
+        """(n,) seconds from the first frame."""
+        times = np.sort(self.stamps[self.shown])
+        return np.round(times - times[0], 9)
+
+    @property
+    def reorders(self) -> bool:
+        return bool((np.diff(self.shown) < 0).any())
+
+    def corrected(self, shown: Integers) -> Index:
+        return replace(self, shown=shown, ordered=True, regular=False, proven=True)
+
+    def needed(self, numbers: Integers) -> NDArray[np.bool_]:
+        """(P,) the packets to decode for these frames: from each one's keyframe up to its own."""
+        last = self.shown[numbers]
+        # By display time, as the leading frames of an open GOP need the keyframe before theirs.
+        key = np.minimum(
+            np.searchsorted(self.keys, last, side="right"),
+            np.searchsorted(self.stamps[self.keys], self.stamps[last], side="right"),
+        )
+        first = self.keys[np.maximum(key - 1, 0)]
+        size = len(self.stamps) + 1
+        opened = np.bincount(first, minlength=size) - np.bincount(last + 1, minlength=size)
+        return np.cumsum(opened)[:-1] > 0
+
+
+def build_index(file: IO[bytes], beat: Callable[[], object]) -> Index:
+    container, stream = open_stream(file)
+    with container:
+        check_size(stream.width, stream.height)
+        kind, unit = container.format.name, float(stream.time_base or 1)
+        if kind not in _SPLICED:
+            check_length(stream.frames, (stream.duration or 0) * unit)
+        pts, dts, key, hidden, odd = _read_packets(stream, beat)
+        check_whole(Cursor(file), stream)
+        codec, delay = stream.codec_context.codec.canonical_name, stream.codec_context.reorder_depth
+        period = 1 / float(stream.guessed_rate or 25)
+    shown, keys = np.flatnonzero(hidden == 0), np.flatnonzero(key)
+    if not len(shown):
+        raise VideoError("the video stream holds no frames")
+
+    pause = _LONGEST_PAUSE if kind in _SPLICED else np.inf
+    pts, dts = (np.where(ticks == _ABSENT, np.nan, ticks * unit) for ticks in (pts, dts))
+    shift = _splices(dts, period, pause)
+    pts, dts = pts + shift, dts + shift
+    distinct = not np.isnan(pts).any() and len(np.unique(pts)) == len(pts)
+    # With B-frames, display times that never step back are decoding times under another name.
+    ordered = not delay or (kind not in _NO_DISPLAY_TIMES and bool((np.diff(pts) < 0).any()))
+    ordered = ordered and distinct
+    if ordered:
+        stamps, shown = pts, shown[np.argsort(pts[shown])]
+    elif kind in _NO_DISPLAY_TIMES or np.isnan(pts).any():
+        stamps = _from_decoding_times(dts, delay, period)
+    else:
+        stamps = pts
+    regular = (
+        ordered
+        and codec in _REGULAR
+        and bool(key[0])
+        and not (odd.any() or shift.any())
+        and bool((np.diff(stamps[keys]) > 0).all())
+    )
+    return Index(stamps, shown, keys, ordered, regular)
+
+
+def _read_packets(stream: VideoStream, beat: Callable[[], object]) -> NDArray[np.int64]:
+    """(5, P): pts, dts, is a keyframe, is hidden by an edit list, may give no frame."""
+    rows = array("q")
+    is_odd = _oddity_test(stream)
+    for packet in packets(stream, beat):
+        pts, dts = packet.pts, packet.dts
+        rows.extend(
+            (
+                _ABSENT if pts is None else pts,
+                _ABSENT if dts is None else dts,
+                packet.is_keyframe,
+                packet.is_discard,
+                packet.is_corrupt or is_odd(packet),
+            )
+        )
+        if len(rows) > 5 * MAX_FRAMES:
+            check_length(len(rows) // 5)
+    return np.array(rows, np.int64).reshape(-1, 5).T
+
+
+def _oddity_test(stream: VideoStream) -> Callable[[av.Packet], bool]:
+    """A cheap test for packets that give no frame. Jumping over one would shift every number."""
+    codec = stream.codec_context.name
+    if codec in ("h264", "hevc") and (stream.codec_context.extradata or b"")[:1] == b"\1":
+        return _lacks_h264_slice if codec == "h264" else _lacks_hevc_slice
+    if codec == "mpeg4":  # a placeholder for a frame that was not coded
+        return lambda packet: packet.size < 10
+    if codec == "vp8":  # a reference picture that is never shown
+        return lambda packet: not memoryview(packet)[0] & 0x10
+    if codec == "vp9":  # no frame marker
+        return lambda packet: memoryview(packet)[0] >> 6 != 2
+    if codec == "mjpeg":
+        return lambda packet: memoryview(packet)[:2] != b"\xff\xd8"
+    return lambda packet: False
+
+
+def nal_headers(packet: av.Packet) -> list[int]:
+    """The first byte of each length-prefixed NAL unit; none if the lengths do not add up."""
+    data, size, at, headers = memoryview(packet), packet.size, 0, []
+    while at + 4 < size and (length := int.from_bytes(data[at : at + 4])):
+        headers.append(data[at + 4])
+        at += 4 + length
+    return headers if at == size else []
+
+
+def _lacks_h264_slice(packet: av.Packet) -> bool:
+    return not any(header & 0x9F in (1, 5) for header in nal_headers(packet))
+
+
+def _lacks_hevc_slice(packet: av.Packet) -> bool:
+    return not any(header >> 1 < 22 for header in nal_headers(packet))
+
+
+def _splices(dts: NDArray[np.float64], period: float, pause: float) -> NDArray[np.float64]:
+    """(P,) seconds to add so that a clock that restarts, or leaps over `pause`, runs on."""
+    known = np.flatnonzero(~np.isnan(dts))
+    steps = np.diff(dts[known])
+    shift = np.zeros(len(dts))
+    # Interpolated times wobble by a few frames, which is no restart.
+    shift[known[1:]] = np.where((steps < -4 * period) | (steps > pause), period - steps, 0)
+    return np.cumsum(shift)
+
+
+def _from_decoding_times(
+    dts: NDArray[np.float64], delay: int, period: float
+) -> NDArray[np.float64]:
+    """(P,) display times: a frame is shown when the packet `delay` places later is decoded."""
+    known = np.flatnonzero(~np.isnan(dts))
+    places = np.arange(len(dts)) + delay
+    if not len(known):
+        return places * period
+    drift = dts[known] - known * period
+    return places * period + np.interp(places, known, drift)

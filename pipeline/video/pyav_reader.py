@@ -1,0 +1,112 @@
+"""The default reader: quick where a file is regular, and sequential as soon as there is doubt."""
+
+from array import array
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from dataclasses import replace
+from typing import IO
+
+import numpy as np
+from av.video.frame import VideoFrame
+
+from ..errors import VideoError
+from .decoding import Doubt, Pass
+from .display import Decoded, Display
+from .index import Integers, build_index
+from .reader import Picture, Reader, Renumbered, Request
+
+_REORDERING = 32  # no codec holds a frame back for more frames than this
+_MOST_DAMAGE = 0.1  # the share of packets that may be undecodable
+
+
+class PyAVReader(Reader):
+    decoder = "pyav"
+
+    def __init__(self, request: Request, file: IO[bytes], threads: int) -> None:
+        super().__init__(request)
+        self._file, self._threads = file, threads
+        self._index = build_index(file, request.beat)
+        self._begun: Pass | None = None  # decoded just far enough to see the first frames
+        self.resources.callback(self._discard_begun)
+        try:
+            self._look_at_start()
+            self._set_times(self._index.times)
+        except BaseException:
+            self.close()
+            raise
+
+    def _look_at_start(self) -> None:
+        self._begun = self._begin()
+        first = self._begun.peek(2)
+        if not first:
+            raise VideoError("damaged: none of its frames can be decoded")
+        self._display = Display(first[0], self._begun.stream.sample_aspect_ratio)
+        self.size = self._display.size
+        index = self._index
+        # Interlaced H.264 may spend one packet or two on a frame, and change its mind at any time.
+        fields = first[0].interlaced_frame and self._begun.stream.codec_context.name == "h264"
+        expected = [frame.pts for frame in first] == index.shown[:2].tolist()
+        if index.regular and (fields or not expected):
+            self._index = replace(index, regular=False)
+            self._discard_begun()
+
+    def _begin(self) -> Pass:
+        """A pass at the start. Threads would make the repair of damage differ from run to run."""
+        begun, self._begun = self._begun, None
+        threads = self._threads if self._index.regular else 1
+        return begun or Pass(self._file, threads, self.request.beat)
+
+    def _discard_begun(self) -> None:
+        if self._begun:
+            self._begin().close()
+
+    def _pictures(self, wanted: Integers) -> Generator[Picture, None, None]:
+        for number, frame in self._decode(wanted):
+            yield Decoded(number, frame, self._display)
+
+    def _decode(self, wanted: Integers) -> Iterator[tuple[int, VideoFrame]]:
+        done = 0
+        if self._index.regular:
+            try:
+                with closing(self._begin()) as decoding:
+                    decoding.peek(1)
+                    for frame in decoding.only(self._index, wanted):
+                        yield int(wanted[done]), frame
+                        done += 1
+                return
+            except Doubt:
+                self._index = replace(self._index, regular=False)
+        with closing(self._begin()) as decoding:
+            yield from self._count(decoding, wanted[done:])
+
+    def _count(self, decoding: Pass, wanted: Integers) -> Iterator[tuple[int, VideoFrame]]:
+        """Number frames by counting them, and then hold the index against what came."""
+        index, stop = self._index, int(self.numbers[-1]) + 1
+        chosen = np.zeros(stop, bool)
+        chosen[wanted] = True
+        came = array("q")
+        for number, frame in enumerate(decoding.everything()):
+            came.append(min(number, len(index.stamps) - 1) if frame.pts is None else frame.pts)
+            if number < stop and chosen[number]:
+                yield number, frame
+            if index.proven and number == wanted[-1]:
+                return
+            if number == stop + _REORDERING and self._agrees(came, stop + 1):
+                return
+        if index.proven:
+            raise VideoError("it gave fewer frames when read again: has the file changed?")
+        # Packets before the first frame do not count: a recording may begin between keyframes.
+        if decoding.errors - min(came) > max(1, _MOST_DAMAGE * len(index.stamps)):
+            raise VideoError(
+                f"damaged: {decoding.errors:,} of {len(index.stamps):,} frames cannot be decoded"
+            )
+        agreed = self._agrees(came, None)
+        self._index = index.corrected(np.array(came, np.int64))
+        if not agreed:
+            self._set_times(self._index.times)
+            raise Renumbered(self.request.path)
+
+    def _agrees(self, came: "array[int]", count: int | None) -> bool:
+        """Whether the first `count` frames came from the packets that the index names."""
+        shown = came if self._index.ordered else np.sort(came)
+        return np.array_equal(shown[:count], self._index.shown[:count])

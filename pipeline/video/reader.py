@@ -1,0 +1,111 @@
+"""What every kind of source offers: numbered, timed, upright frames."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import NamedTuple, Protocol, Self
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import VideoError
+from .limits import check_length
+from .sampling import TOLERANCE
+
+Pixels = NDArray[np.uint8]
+
+
+class Renumbered(Exception):
+    """Decoding proved the index wrong. The reader has corrected itself: sample and read again."""
+
+
+class Picture(Protocol):
+    """A decoded frame that is converted only when asked."""
+
+    @property
+    def number(self) -> int: ...
+
+    def rgb(self) -> Pixels:
+        """Contiguous (H, W, 3), upright, at the reader's size."""
+
+    def thumbnail(self, width: int, height: int) -> Pixels:
+        """(height, width, 3), upright and averaged by area."""
+
+
+class Request(NamedTuple):
+    """The arguments of `open_video` that all readers need."""
+
+    path: str
+    start: float | None
+    end: float | None
+    beat: Callable[[], object]
+
+
+@contextmanager
+def blaming(path: str) -> Iterator[None]:
+    """Make whatever goes wrong with a source a `VideoError` that starts with its path."""
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise VideoError(f"{path}: no such file") from error
+    except (VideoError, OSError, av.FFmpegError) as error:
+        raise VideoError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+class Reader:
+    """The frames of a video or of its segment. Numbers and times count from the file's start."""
+
+    decoder: str
+    size: tuple[int, int]  # displayed width and height
+    numbers: NDArray[np.int64]  # (n,) consecutive
+    times: NDArray[np.float64]  # (n,) seconds
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.resources = ExitStack()
+
+    def frames(self, numbers: Iterable[int]) -> Iterator[tuple[int, Pixels]]:
+        """Each of `numbers` once, ascending, with its (H, W, 3) RGB pixels.
+
+        Read to the end: `Renumbered` may come after the last frame.
+        """
+        wanted = np.unique(np.fromiter(numbers, np.int64))
+        if not len(wanted):
+            return
+        if wanted[0] < self.numbers[0] or wanted[-1] > self.numbers[-1]:
+            raise IndexError(f"frames run from {self.numbers[0]} to {self.numbers[-1]}")
+        with blaming(self.request.path):
+            for picture in self._pictures(wanted):
+                yield picture.number, picture.rgb()
+
+    def walk(self) -> Iterator[Picture]:
+        """Every frame. Read to the end, as with `frames`."""
+        with blaming(self.request.path):
+            yield from self._pictures(self.numbers)
+
+    def _pictures(self, wanted: NDArray[np.int64]) -> Generator[Picture, None, None]:
+        raise NotImplementedError
+
+    def _set_times(self, times: NDArray[np.float64]) -> None:
+        """Given the times of the whole file's frames, keep those with start <= time < end."""
+        check_length(len(times), times[-1])
+        _, start, end, _ = self.request
+        bounds = np.array([start or 0, np.inf if end is None else end])
+        first, stop = np.searchsorted(times, bounds - TOLERANCE)
+        if first >= stop:
+            until = "the end" if end is None else f"{end:g} s"
+            raise VideoError(
+                f"the segment from {start or 0:g} s to {until} holds no frame;"
+                f" the last frame is at {times[-1]:g} s"
+            )
+        self.numbers = np.arange(first, stop, dtype=np.int64)
+        self.times = times[first:stop]
+
+    def close(self) -> None:
+        self.resources.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
