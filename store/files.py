@@ -102,11 +102,17 @@ class Folder:
 
     def write(self, path: str, pieces: Iterable[bytes | Bytes]) -> None:
         """Write a file that no reader looks at yet. It is durable after `sync`."""
-        with self._trying("write", path), self._create(path) as file:
-            for piece in pieces:
+        with self._trying("write", path):
+            file = self._create(path)
+        try:
+            for piece in pieces:  # may be reading another file, whose errors are its own
                 view = np.frombuffer(piece, np.uint8).data
-                for start in range(0, len(view), BLOCK):
-                    file.write(view[start : start + BLOCK])
+                with self._trying("write", path):
+                    for start in range(0, len(view), BLOCK):
+                        file.write(view[start : start + BLOCK])
+        finally:
+            with self._trying("write", path):
+                file.close()
 
     def sync(self, paths: Sequence[str]) -> None:
         """Flush files, and the folders that lead to them, to the disk."""

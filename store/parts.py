@@ -30,8 +30,8 @@ from .files import Bytes, Folder
 Ints = NDArray[np.int64]
 
 # The first columns of every index. docs/store.md says what each means.
-HEAD = ("key", "stamp", "run", "time", "basis", "digest")
-KEY, STAMP, RUN, TIME, BASIS, DIGEST = range(len(HEAD))
+HEAD = ("key", "stamp", "run", "time", "with_frames", "basis", "digest")
+KEY, STAMP, RUN, TIME, WITH_FRAMES, BASIS, DIGEST = range(len(HEAD))
 RETRACTED = 0  # the digest of a row that only withdraws an earlier one
 INDEX = "_index"
 NOTES = "_notes"
@@ -73,7 +73,7 @@ def write_part(
     columns: Mapping[str, Column] | None = None,
     notes: Sequence[Any] | None = None,
 ) -> None:
-    """Write and commit a part. `head` is (6, n); `notes` is one JSON value a row."""
+    """Write and commit a part. `head` is (len(HEAD), n); `notes` is one JSON value a row."""
     names, table, layouts = list(HEAD), list(head), {}
     files: list[tuple[str, Iterable[bytes | Bytes]]] = []
     for name, column in sorted((columns or {}).items()):
@@ -156,7 +156,7 @@ class Part:
         return out
 
     def head(self) -> Ints:
-        """(6, rows): the columns of HEAD."""
+        """(len(HEAD), rows)."""
         return self._columns(0, len(HEAD), self._checksums[0])
 
     def extents(self, name: str) -> Ints:
@@ -168,7 +168,7 @@ class Part:
             )
         return self._extents[name]
 
-    def _attributes(self, node: str) -> Any:
+    def attributes(self, node: str) -> Any:
         file = f"{self.path}/{node}/{METADATA}"
         try:
             data = self.folder.read(file)
@@ -179,12 +179,12 @@ class Part:
         return json.loads(data)["attributes"]
 
     def ids(self) -> list[str]:
-        return list(self._attributes(INDEX)["ids"])
+        return list(self.attributes(INDEX)["ids"])
 
     @cached_property
     def notes(self) -> list[Any]:
         """Each row's source (frames), or its path and cause (failures)."""
-        return list(self._attributes(NOTES)["rows"])
+        return list(self.attributes(NOTES)["rows"])
 
     def shape(self, name: str, row: int) -> tuple[int, ...]:
         start, stop, _ = self.extents(name)[:, row].tolist()
@@ -204,22 +204,35 @@ class Listing(NamedTuple):
     """The parts of one edition of a stage."""
 
     parts: list[Part]  # oldest name first
-    heads: list[Ints]
+    heads: list[tuple[Ints, Ints]]  # of each part: the head of some rows, and their numbers
     damaged: dict[str, DamageError]  # by path
-    unmarked: list[str]  # being written, being removed, left by a kill, or with a lost marker
+    unmarked: list[str]  # being written, being removed, or left by a kill
 
 
-def list_parts(folder: Folder, stage: str, edition: str) -> Listing:
-    def load(path: str) -> tuple[Part, Ints] | DamageError | None:
+def _lost_marker(folder: Folder, path: str) -> bool:
+    files = {file.removeprefix(f"{path}/") for file in folder.sizes(path)}
+    return METADATA not in files and {RECEIPT, f"{INDEX}/{METADATA}"} <= files
+
+
+def list_parts(folder: Folder, stage: str, edition: str, last_key: int | None = None) -> Listing:
+    """With `last_key`, rows whose key is greater are left out."""
+
+    def load(path: str) -> tuple[Part, Ints, Ints] | DamageError | None:
         try:
             part = Part(folder, path)
-            return part, part.head()
+            head = part.head()
+            if last_key is None:
+                return part, head, np.arange(part.rows)
+            rows = np.flatnonzero(head[KEY] <= last_key)
+            return part, head[:, rows], rows
         except FileNotFoundError:
-            return None
+            # Twice, because a listing may straddle a commit or a removal.
+            lost = _lost_marker(folder, path) and _lost_marker(folder, path)
+            return DamageError(folder.place(f"{path}/{METADATA}"), "is missing") if lost else None
         except DamageError as error:
             return error
 
-    found: dict[str, tuple[Part, Ints] | DamageError | None] = {}
+    found: dict[str, tuple[Part, Ints, Ints] | DamageError | None] = {}
     # A part without a marker may just have been merged into one that we did not see, or saw
     # unfinished. That one was committed first, so another look finds it.
     for _ in range(4):
@@ -232,8 +245,8 @@ def list_parts(folder: Folder, stage: str, edition: str) -> Listing:
             break
     whole = [result for _, result in sorted(found.items()) if isinstance(result, tuple)]
     return Listing(
-        [part for part, _ in whole],
-        [head for _, head in whole],
+        [part for part, _, _ in whole],
+        [(head, rows) for _, head, rows in whole],
         {path: result for path, result in found.items() if isinstance(result, DamageError)},
         [path for path, result in loaded.items() if result is None],
     )

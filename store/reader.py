@@ -32,7 +32,6 @@ class Store:
     def __init__(self, url: Url) -> None:
         self.snapshot = Snapshot(folder_at(url))
         self.url = self.snapshot.folder.url
-        self._count = self.snapshot.count
         self._first_keys = self.snapshot.keys[self.snapshot.chosen(FRAMES).readable]
         catalogue = self.snapshot.catalogue
         self.stages: dict[str, StageSpec] = {n: s.spec for n, s in catalogue.stages.items()}
@@ -126,7 +125,7 @@ class Store:
         return iter(self.ids)
 
     def __len__(self) -> int:
-        return self._count
+        return len(self._first_keys)
 
     def __repr__(self) -> str:
         return f"<Store {self.url}: {len(self):,} videos; {', '.join(self.stages)}>"

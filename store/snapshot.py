@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,20 @@ from .catalogue import FAILURES, FAILURES_EDITION, Catalogue
 from .encoding import hash64
 from .errors import DamageError
 from .files import Folder
-from .parts import BASIS, DIGEST, HEAD, KEY, RETRACTED, RUN, STAMP, TIME, Ints, Part, list_parts
+from .parts import (
+    BASIS,
+    DIGEST,
+    HEAD,
+    KEY,
+    RETRACTED,
+    RUN,
+    STAMP,
+    TIME,
+    WITH_FRAMES,
+    Ints,
+    Part,
+    list_parts,
+)
 from .spec import FRAMES
 
 PART, ROW = len(HEAD), len(HEAD) + 1  # two more columns that say where a row lies
@@ -28,19 +41,21 @@ def basis_of(stamps: Ints, digests: Iterable[Ints]) -> Ints:
     return stamps
 
 
-def newest(table: Ints) -> Ints:
-    """The newest row for each key and basis, sorted by key. `table` is (8, n), as is the result.
+def newest(table: Ints, unfinished: Callable[[Ints], NDArray[np.bool_]] | None = None) -> Ints:
+    """The winning row for each key and basis, sorted by key. Rows are columns of `table`.
 
-    The later run wins, so a stale writer cannot undo what a newer one did; then the later time;
-    then the later part, which is a compacted copy or a retraction.
+    A row of an `unfinished` commit loses. Then the later run wins, so a stale writer cannot undo
+    what a newer one did; then the later time; then the later part, a merged copy or a retraction.
     """
     order = np.argsort(table[KEY])
     keys = table[KEY, order]
     same = keys[1:] == keys[:-1]
     if same.any():
         shared = np.r_[same, False] | np.r_[False, same]
-        rivals = order[shared]
-        order[shared] = rivals[np.lexsort(table[:, rivals][[PART, TIME, RUN, BASIS, KEY]])]
+        rivals = table[:, order[shared]]
+        finished = ~unfinished(rivals) if unfinished else np.ones(rivals.shape[1], bool)
+        ranks = np.lexsort([*rivals[[PART, TIME, RUN]], finished, *rivals[[BASIS, KEY]]])
+        order[shared] = order[shared][ranks]
         bases = table[BASIS, order]
         order = order[np.r_[~same | (bases[1:] != bases[:-1]), True]]
     return table.take(order, axis=1)
@@ -60,6 +75,7 @@ class Chosen(NamedTuple):
     parts: list[Part]
     part: NDArray[np.int32]  # -1 where there is none
     row: NDArray[np.int32]
+    run: Ints
     time: Ints
     digest: Ints
 
@@ -72,61 +88,58 @@ class Snapshot:
     """The videos that a store had at one moment, numbered in the order of their keys.
 
     Other stages are listed when first asked for; their rows are matched by basis, so they fit the
-    videos whenever that is. With `limit`, only so many videos are kept: a random sample.
+    videos whenever that is. Damaged parts are left out, with a warning unless `quiet`.
     """
 
-    def __init__(self, folder: Folder, limit: int | None = None) -> None:
+    def __init__(self, folder: Folder, quiet: bool = False) -> None:
         self.folder = folder
         self.catalogue = Catalogue(folder)
-        self.quiet = False  # about damage
-        self._limit = limit
+        self.damaged: dict[str, DamageError] = {}  # the parts met so far, by path
+        self.unmarked: set[str] = set()
+        self._quiet = quiet
         self._last_key: int | None = None
-        self._chosen: dict[str, Chosen] = {}
+        self._warn(self.catalogue.damaged.values())
+        parts, table = self.candidates(FRAMES)
+        self.keys: Ints = table[KEY].copy()
+        self.stamps: Ints = table[STAMP].copy()
+        self._chosen = {FRAMES: _choose(parts, table, np.arange(len(self.keys)), len(self.keys))}
+
+    def sample(self, count: int) -> Snapshot:
+        """The first videos only. Keys are hashes, so that is a random sample."""
+        if count >= len(self.keys):
+            return self
+        sample = copy(self)
+        sample.keys, sample.stamps = self.keys[:count], self.stamps[:count]
+        sample._last_key = int(sample.keys[-1])
+        parts, *columns = self._chosen[FRAMES]
+        sample._chosen = {FRAMES: Chosen(parts, *(column[:count] for column in columns))}
+        return sample
 
     def _warn(self, errors: Iterable[DamageError]) -> None:
-        for error in [] if self.quiet else errors:
+        for error in [] if self._quiet else errors:
             warnings.warn(f"Videos may be left out: {error}", stacklevel=2)
 
     def candidates(self, stage: str) -> tuple[list[Part], Ints]:
-        """A stage's parts, and its `newest` rows, whether or not they count."""
+        """A stage's parts, and its `newest` rows whether or not they count: HEAD, PART, ROW."""
         edition = FAILURES_EDITION if stage == FAILURES else self.catalogue.editions.get(stage)
-        empty = np.empty((ROW + 1, 0), np.int64)
+        table = np.empty((ROW + 1, 0), np.int64)
         if edition is None:
-            return [], empty
-        parts, heads, damaged, _ = list_parts(self.folder, stage, edition)
+            return [], table
+        parts, heads, damaged, unmarked = list_parts(self.folder, stage, edition, self._last_key)
         self._warn(damaged.values())
-        blocks = [empty]
-        for number, head in enumerate(heads):
-            rows = np.arange(head.shape[1])
-            if self._last_key is not None and stage != FAILURES:
-                rows = np.flatnonzero(head[KEY] <= self._last_key)
-                head = head[:, rows]
-            blocks.append(np.vstack([head, np.full(len(rows), number), rows]))
-        return parts, newest(np.concatenate(blocks, axis=1))
+        self.damaged |= damaged
+        self.unmarked.update(unmarked)
+        if parts:
+            table = np.empty((ROW + 1, sum(head.shape[1] for head, _ in heads)), np.int64)
+            np.concatenate([head for head, _ in heads], axis=1, out=table[:PART])
+            table[PART] = np.repeat(np.arange(len(parts)), [len(rows) for _, rows in heads])
+            table[ROW] = np.concatenate([rows for _, rows in heads])
+        return parts, newest(table, None if stage in (FRAMES, FAILURES) else self._unfinished)
 
-    @cached_property
-    def _videos(self) -> tuple[Ints, Ints, int]:
-        self._warn(self.catalogue.damaged.values())
-        parts, table = self.candidates(FRAMES)
-        count = int(np.count_nonzero(table[DIGEST]))
-        if self._limit is not None and table.shape[1] > self._limit:
-            table = table[:, : self._limit]
-            self._last_key = int(table[KEY, -1])
-        self._chosen[FRAMES] = _choose(parts, table, np.arange(table.shape[1]), table.shape[1])
-        return table[KEY].copy(), table[STAMP].copy(), count
-
-    @property
-    def keys(self) -> Ints:
-        return self._videos[0]
-
-    @property
-    def stamps(self) -> Ints:
-        return self._videos[1]
-
-    @property
-    def count(self) -> int:
-        """How many videos can be read, in or out of the sample."""
-        return self._videos[2]
+    def _unfinished(self, table: Ints) -> NDArray[np.bool_]:
+        """Rows that were added together with other frames than those that count."""
+        times = np.append(self.chosen(FRAMES).time, 0)[positions(self.keys, table[KEY])]
+        return np.asarray((table[WITH_FRAMES] != 0) & (table[TIME] != times))
 
     def find(self, id: str) -> int:
         """A video's number, or -1."""
@@ -146,11 +159,10 @@ class Snapshot:
         return np.where(whole[videos] & (basis[videos] == table[BASIS]), videos, -1)
 
     def chosen(self, stage: str) -> Chosen:
-        count = len(self.keys)
         if stage not in self._chosen:
             parts, table = self.candidates(stage)
             videos = self.videos_of(stage, table) if parts else np.empty(0, np.int64)
-            self._chosen[stage] = _choose(parts, table, videos, count)
+            self._chosen[stage] = _choose(parts, table, videos, len(self.keys))
         return self._chosen[stage]
 
     def gather(self, stage: str, values: Callable[[Part], Sequence[Any]]) -> list[Any]:
@@ -168,17 +180,15 @@ class Snapshot:
         return list(np.fromiter(flat, object, len(flat))[places].tolist())
 
     def standing_failures(self) -> tuple[list[Part], Ints]:
-        """The parts of failures, and the rows (8, n) that no later success has cleared."""
+        """The parts of failures, and the rows that no later success has cleared."""
         parts, table = self.candidates(FAILURES)
         if not parts:
             return parts, table
-        # A sample cannot say what became of the other videos that failed.
-        whole = self if self._limit is None else Snapshot(self.folder)
-        videos = positions(whole.keys, table[KEY])
+        videos = positions(self.keys, table[KEY])
         standing = np.ones(len(videos), bool)
         for stage in self.catalogue.stages:
             if (open_cases := standing & (videos >= 0)).any():
-                chosen, places = whole.chosen(stage), videos[open_cases]
+                chosen, places = self.chosen(stage), videos[open_cases]
                 later = chosen.time[places] > table[TIME, open_cases]
                 standing[open_cases] = ~(later & chosen.readable[places])
         return parts, table[:, standing]
@@ -203,6 +213,7 @@ def _choose(parts: list[Part], table: Ints, videos: Ints, count: int) -> Chosen:
         parts,
         spread(PART, -1, np.int32),
         spread(ROW, 0, np.int32),
+        spread(RUN, 0, np.int64),
         spread(TIME, 0, np.int64),
         spread(DIGEST, RETRACTED, np.int64),
     )

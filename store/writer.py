@@ -97,7 +97,7 @@ class Writer:
             content = [(n, a.dtype.str, a.shape, sums[n]) for n, a in stages[stage].items()]
             # By content, so that making a stage again with the same result keeps its dependents.
             digests[stage] = hash64(repr((key, int(stamp), basis, content))) or 1
-            head = (key, stamp, self._run, time, basis, digests[stage])
+            head = (key, stamp, self._run, time, FRAMES in stages, basis, digests[stage])
             note = _note(source) if source and stage == FRAMES else None
             rows[stage] = _Row(id, head, stages[stage], sums, note)
         for stage, row in rows.items():
@@ -130,7 +130,7 @@ class Writer:
     def _report(self, id: str, digest: int, note: list[str]) -> None:
         time = self._clock.tick()
         self._pending[FAILURES].append(
-            _Row(id, (hash64(id), 0, time, time, 0, digest), {}, {}, note)
+            _Row(id, (hash64(id), 0, time, time, 0, 0, digest), {}, {}, note)
         )
 
     def commit(self) -> None:
