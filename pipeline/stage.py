@@ -31,6 +31,7 @@ class Settings(BaseModel):
     """One table of a recipe."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    alternatives: ClassVar[tuple[str, ...]] = ()  # overriding one of these keys drops the others
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Video:
     arrays: Arrays = field(default_factory=dict)
     # Whatever stages keep between `consume` and `finish`, under a key of their choice.
     notes: dict[Hashable, Any] = field(default_factory=dict)
+    cause: str | None = None  # why it failed, once it has
     timeline: Timeline = field(init=False)  # set when a stage `decodes`
     scan: Scan = field(init=False)  # set when a stage `scans`; row i is `timeline.numbers[i]`
 
@@ -113,6 +115,15 @@ class Stage(Generic[S]):
     def needs(self) -> tuple[str, ...]:
         """Full names of the arrays that `finish` reads. Every stage depends on `frames` anyway."""
         return ()
+
+    @property
+    def upstream(self) -> tuple[str, ...]:
+        """The stages that this one is computed from."""
+        return tuple(sorted({"frames", *(n.partition("/")[0] for n in self.needs)} - {self.name}))
+
+    @property
+    def has_network(self) -> bool:
+        return type(self).consume is not Stage.consume
 
     def expected_bytes(self, frames: int) -> int:
         """Roughly what a video of so many sampled frames adds to the store. Loads no weights."""

@@ -1,0 +1,187 @@
+"""The `vidgraph` command. Each subcommand imports what it needs, so that all start quickly."""
+
+import json
+import logging
+import re
+import sys
+import tomllib
+from collections.abc import Callable, Mapping
+from itertools import islice
+from typing import Any
+
+import click
+
+from ..extractors.errors import ModelError
+from ..manifests.errors import ManifestError
+from ..pipeline.errors import RecipeError, VideoError
+from ..store.errors import StoreError
+
+LISTED = 20
+PLAIN_ERRORS = (ManifestError, ModelError, OSError, RecipeError, StoreError, VideoError)
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly, as `| head` expects
+        except PLAIN_ERRORS as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(2)
+        except KeyboardInterrupt:
+            ctx.exit(130)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="vidgraph")
+def main() -> None:
+    """Frame features, objects, tracks, keyframes and scene graphs from video, in one Zarr store.
+
+    Exit status: 0, all done; 1, some videos failed or are damaged; 2, bad usage or set-up.
+    """
+    logging.basicConfig(format="%(message)s")
+
+
+def _settings(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    settings = {}
+    for key, equals, text in (pair.partition("=") for pair in pairs):
+        if not equals:
+            raise click.BadParameter(f"{key!r} is not KEY=VALUE")
+        try:
+            settings[key.strip()] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            settings[key.strip()] = text  # a bare word needs no quotes
+    return settings
+
+
+def _shard(_: click.Context, __: click.Parameter, text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"(\d+)/(\d+)", text)):
+        raise click.BadParameter(f"{text!r} is not I/N, such as 0/8")
+    return int(match[1]), int(match[2])
+
+
+def recipe_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option("--only", default="", metavar="STAGE,...", help="These and what they need."),
+        click.option(
+            "--set",
+            "settings",
+            multiple=True,
+            callback=_settings,
+            metavar="KEY=VALUE",
+            help="Override a setting, such as frames.fps=1.",
+        ),
+        click.option("--recipe", default="default", metavar="NAME|FILE", help="What to extract."),
+    ):
+        command = option(command)
+    return command
+
+
+@main.command()
+@click.argument("source", nargs=-1)
+@click.option("-o", "--output", "store", required=True, metavar="STORE", help="A path or URL.")
+@recipe_options
+@click.option("--redo", default="", metavar="STAGE,...", help="Let changed settings replace these.")
+@click.option("--videos", metavar="DIR", help="Where the ids of an annotation file are found.")
+@click.option("--id-column", metavar="NAME", help="The column or key that holds those ids.")
+@click.option("--device", metavar="DEVICE", help="cpu, cuda or cuda:N. Default: all GPUs, or cpu.")
+@click.option("--ray", metavar="local|ADDRESS", help="Run on Ray: a private one, or a cluster.")
+@click.option("--worker-cores", type=click.IntRange(1), help="Cores for each CPU worker on Ray.")
+@click.option("--shard", default="0/1", callback=_shard, metavar="I/N", help="Share I, from 0.")
+@click.option(
+    "--deadline",
+    type=click.FloatRange(0, min_open=True),
+    default=60,
+    show_default=True,
+    help="Seconds without progress before a decoder is killed.",
+)
+@click.option(
+    "--commit-every",
+    type=click.FloatRange(0),
+    default=20,
+    show_default=True,
+    help="Seconds that finished videos may wait in memory.",
+)
+@click.option("--dry-run", is_flag=True, help="Report the work left; write and load nothing.")
+def extract(dry_run: bool, **options: Any) -> None:
+    """Extract from folders, files or manifests whatever the store still lacks.
+
+    With no SOURCE, take the videos that the store already has.
+    """
+    if dry_run:
+        from .dry_run import describe_run
+
+        for running_only in ("device", "ray", "worker_cores", "commit_every"):
+            del options[running_only]
+        return click.echo(describe_run(**options))
+
+    from ..store.reader import open as open_store
+    from ..store.summary import describe, summarise
+    from .extract import extract
+
+    outcome = extract(**options)
+    store = open_store(options["store"])
+    click.echo(describe(summarise(store)))
+    click.echo(
+        f"\nThis run: {outcome.extracted:,} extracted, {outcome.complete:,} already done,"
+        f" {len(outcome.failures):,} failed."
+    )
+    _list(outcome.failures)
+    if len(store):
+        click.echo(
+            "\nRead it with:\n\n    import vidgraph\n"
+            f"    store = vidgraph.open({options['store']!r})\n"
+            "    video = store[store.ids[0]]\n"
+            "    print({name: array.shape for name, array in video.items()})"
+        )
+    sys.exit(bool(outcome.failures))
+
+
+def _list(causes: Mapping[str, str]) -> None:
+    for video_id, cause in islice(causes.items(), LISTED):
+        click.echo(f"  {video_id}: {cause}")
+    if len(causes) > LISTED:
+        click.echo(f"  and {len(causes) - LISTED:,} more: see `vidgraph info --failures`")
+
+
+@main.command()
+@recipe_options
+def download(recipe: str, settings: dict[str, Any], only: str) -> None:
+    """Fetch a recipe's weights into the cache, for nodes that have no network."""
+    from ..pipeline.recipe import load_recipe
+
+    for name, stage in load_recipe(recipe, settings, only).items():
+        for key, digest in stage.weights().items():
+            click.echo(f"{name}.{key}: sha256 {digest}")
+
+
+@main.command()
+@click.argument("store")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--failures", is_flag=True, help="List every failed video with its cause.")
+def info(store: str, as_json: bool, failures: bool) -> None:
+    """Say what a store holds."""
+    from ..store.reader import open as open_store
+    from ..store.summary import describe, summarise
+
+    opened = open_store(store)
+    if as_json:
+        click.echo(json.dumps(opened.failures if failures else summarise(opened), indent=2))
+    elif failures:
+        for video_id, cause in opened.failures.items():
+            click.echo(f"{video_id}: {cause}")
+    else:
+        click.echo(describe(summarise(opened)))
+
+
+@main.command("train-predicates")
+@click.argument("relations")
+@click.option("-o", "--output", required=True, metavar="FILE", help="For graph.model.")
+@click.option("--test", metavar="FILE", help="Relations to score the model on.")
+@click.option("--seed", default=0, show_default=True)
+def train_predicates(**options: Any) -> None:
+    """Train the scene graph's predicate model on a JSON Lines file of relations."""
+    from .train_predicates import train_predicates
+
+    click.echo(train_predicates(**options))

@@ -1,0 +1,32 @@
+"""Putting off SIGTERM and Ctrl-C until finished work is committed."""
+
+import logging
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def deferred_signals() -> Iterator[list[int]]:
+    """Yield the list of signals received. After the block, the first has its usual effect."""
+    received: list[int] = []
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = [signal.SIGINT, signal.SIGTERM] if in_main_thread else []
+
+    def note(number: int, _: object) -> None:
+        if number == signal.SIGINT and number in received:
+            raise KeyboardInterrupt  # a second Ctrl-C does not wait
+        received.append(number)
+
+    before = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    if received:
+        log.warning("Stopped. What was finished is committed; the same command does the rest.")
+        signal.raise_signal(received[0])
