@@ -1,0 +1,59 @@
+# Every target sets up what it needs. See README.md.
+PYTHON ?= python3
+RECIPE ?= default
+BIN := .venv/bin
+
+# Paths reach the shell as variables, so spaces, quotes and dollar signs in them stay text.
+export EXTRACT_SOURCE := $(if $(value VIDEOS),$(value VIDEOS),build/samples)
+export EXTRACT_STORE := $(or $(value OUT),output/$(if $(value VIDEOS),features,samples).zarr)
+export EXTRACT_RECIPE := $(value RECIPE)
+export BENCHMARK_DATA := $(value DATA)
+unexport VIDEOS OUT RECIPE DATA
+
+.PHONY: install extract test test-detectron2 test-gpu lint bench quality examples samples
+
+install: .venv/.installed
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e .
+	touch $@
+
+.venv/.dev: .venv/.installed
+	$(BIN)/python -m pip install --quiet -e '.[dev]'
+	touch $@
+
+# Without --no-deps, OpenVINO brings a package that reports usage over the network.
+.venv/.bench: .venv/.dev
+	$(BIN)/python -m pip install --quiet -e '.[bench]'
+	$(BIN)/python -m pip install --quiet --no-deps openvino
+	touch $@
+
+samples: install
+	$(BIN)/python -m vidgraph.manifests.samples build/samples
+
+extract: install $(if $(value VIDEOS),,samples)
+	@$(BIN)/vidgraph extract -o "$$EXTRACT_STORE" --recipe "$$EXTRACT_RECIPE" \
+		--page "output/$$(basename -- "$$EXTRACT_STORE" .zarr).html" $(ARGS) -- "$$EXTRACT_SOURCE"
+
+test: .venv/.dev
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
+
+# mypy names a package after its folder, so it reads the checkout through a link called vidgraph.
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p build/typing && ln -sfn ../.. build/typing/vidgraph
+	cd build/typing && ../../$(BIN)/mypy --config-file ../../pyproject.toml vidgraph/__init__.py \
+		$(addprefix vidgraph/,extractors jobs manifests pipeline store)
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks.speed --data "$${BENCHMARK_DATA:?set DATA; see docs/speed.md}"
+
+quality: .venv/.bench
+	$(BIN)/python -m benchmarks.quality --data "$${BENCHMARK_DATA:?set DATA; see docs/speed.md}"
+
+examples: .venv/.dev
+	$(BIN)/python -m examples.all
