@@ -6,12 +6,11 @@ from numpy.typing import NDArray
 from .assignment import Assignment, match
 from .rules import Rule
 
-_LEAST_MISSES = 2  # sampled frames that a track may miss, however far apart they are
+_MISSES = 2  # sampled frames that a track may miss, however far apart they are
 
 
 def follow(
     rule: Rule,
-    frames: NDArray,
     usable: NDArray,
     confident: NDArray,
     assignment: Assignment,
@@ -19,15 +18,15 @@ def follow(
 ) -> NDArray[np.int32]:
     """(T, N) ids, counting from 0 in order of appearance; -1 for boxes without one.
 
-    Only `usable` boxes of `frames` are linked, and a track stands only if one of its boxes is `confident`.
+    Only `usable` boxes are linked, and a track stands only if one of its boxes is `confident`.
     A track ends at a cut, or once it has gone unseen for `max_gap` seconds.
     """
-    times, shots = rule.seen.times, rule.seen.shots
+    seen = rule.seen
     ids = np.full(usable.shape, -1, np.int32)
     live, names, issued = rule.start(0, np.empty(0, int)), np.empty(0, int), 0
-    for i, t in enumerate(frames):
-        oldest = min(times[t] - max_gap, times[frames[max(i - _LEAST_MISSES - 1, 0)]])
-        alive = (live.shot == shots[t]) & (live.time >= oldest)
+    for t in np.flatnonzero(usable.any(1)):
+        recent = (seen.times[t] - live.time <= max_gap) | (seen.steps[t] - live.step <= 1 + _MISSES)
+        alive = recent & (live.shot == seen.shots[t])
         live, names = live[alive], names[alive]
 
         slots = np.flatnonzero(usable[t])

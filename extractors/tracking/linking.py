@@ -16,7 +16,6 @@ Method = Literal["adaptive", "vgt"]
 
 def link(
     seen: Sightings,
-    numbers: NDArray,
     *,
     method: Method,
     assignment: Assignment | None,
@@ -26,19 +25,16 @@ def link(
     keep_score: float,
     max_gap: float,
 ) -> dict[str, NDArray[np.int32]]:
-    """(T, N) "slots" and "ids", and each identity's entry in "labels".
-
-    `numbers` are the (T,) source frame numbers, in order; they repeat in a short video.
-    """
+    """(T, N) "slots" and "ids", and each identity's entry in "labels"."""
     kind = Rule if method == "vgt" else AdaptiveRule
     assignment = assignment or ("greedy" if method == "vgt" else "optimal")
     # A repeated frame is no new evidence, and no time passes in it.
-    distinct = np.r_[True, np.diff(numbers) != 0]
+    distinct = np.diff(seen.steps, prepend=-1) > 0
     usable = seen.valid & (seen.scores >= min(keep_score, start_score)) & distinct[:, None]
     confident = usable & (seen.scores >= start_score)
     rule = kind(seen, confident, iou_weight)
-    ids = follow(rule, np.flatnonzero(distinct), usable, confident, assignment, max_gap)
-    ids = ids[np.flatnonzero(distinct)[distinct.cumsum() - 1]]
+    ids = follow(rule, usable, confident, assignment, max_gap)
+    ids = ids[distinct][seen.steps]
     return {
         "slots": align(rule, clip_length, assignment, None if method == "vgt" else ids),
         "ids": ids,

@@ -1,7 +1,7 @@
 """The two rules that score a box as the continuation of a track."""
 
-from dataclasses import dataclass
-from typing import Protocol, Self
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,22 +10,19 @@ from ..boxes import centre, iou, sides, size, stabilise
 from .appearance import fit_metric, unit
 from .sightings import Sightings
 
-P = dict(
-    lam=0.5,
-    mu=0.15,
-    s0=0.15,
-    v=0.7,
-    sz=0.5,
-    coast=1.0,
-    vt=0.5,
-    mem=0.1,
-    mt=2.0,
-    least=0.1,
-    lab=0.3,
-    fade=1.0,
-    new=2.0,
-    age=0.0,
-)
+# Weights are in units of cosine. All were chosen on PETS09-S2L1 and TUD-Stadtmitte, as round
+# values in the middle of ranges over which the results barely move.
+_OVERLAP = 0.25  # of IoU, when λ is 1
+_SHARPNESS = 5.0  # the power that IoU is raised to after a long gap
+_STRAY = 0.1  # of the log of the squared distance from the expected place, in reaches
+_JITTER, _SPEED = 0.2, 1.0  # the reach: sizes, and sizes a second
+_GROWTH = 1.0  # of the log of the change in size
+_RELABEL = 0.3  # for another label: detectors do waver between car and truck
+_MISSED = 0.2  # for a track that has been missing for a second: it may have left
+_YOUNG = 0.1  # for a track of one box, so that a stray box does not take over an identity
+_COAST = 4.0  # seconds over which a velocity is trusted
+_STEADY = 0.5  # seconds over which it is averaged
+_MEMORY, _MOST_NEW = 2.0, 0.2  # a look is averaged over so many seconds, or over five sightings
 
 
 @dataclass
@@ -38,6 +35,7 @@ class Tracks:
     watched: NDArray  # (n,) seconds from the first sighting to the last
     count: NDArray  # (n,) sightings
     time: NDArray  # (n,) of the last
+    step: NDArray  # (n,) how many distinct frames came before the last
     shot: NDArray
     label: NDArray
 
@@ -76,6 +74,7 @@ class Rule:
             watched=np.zeros(n),
             count=np.ones(n, int),
             time=np.full(n, self.seen.times[t]),
+            step=np.full(n, self.seen.steps[t]),
             shot=np.full(n, self.seen.shots[t]),
             label=self.seen.labels[t, slots],
         )
@@ -91,45 +90,49 @@ class Rule:
 
 
 class AdaptiveRule(Rule):
+    """Cosine + λ·IoU too, with both terms adapted to the video and to the time between frames."""
+
+    least = 0.0
+
     def __init__(self, seen: Sightings, confident: NDArray, iou_weight: float) -> None:
         super().__init__(seen, confident, iou_weight)
         self._metric = fit_metric(seen.looks, confident)
-        self.least = P["least"]
 
     def embed(self, looks: NDArray) -> NDArray:
         return self._metric(looks)
 
     def score(self, old: Tracks, new: Tracks) -> NDArray:
-        elapsed = (new.time[None] - old.time[:, None])[..., None]
-        coast = P["coast"] * -np.expm1(-elapsed / P["coast"])
-        expected = old.boxes[:, None] + np.tile(old.velocity, 2)[:, None] * coast[..., None]
-        found = new.boxes[None]
-        reach = (
-            (size(expected) + size(found))
-            / 2
-            * (P["s0"] + P["v"] * elapsed * np.where(old.count > 1, 1, P["new"])[:, None, None])
-        )
-        stray = np.square(centre(found) - centre(expected)).sum(-1) / reach**2
-        growth = abs(np.log(sides(found) / sides(expected))).min(-1)
-        place = (
-            P["lam"] * iou(expected, found)
-            - P["mu"] * np.log1p(stray)
-            - P["sz"] * growth / (1 + P["fade"] * elapsed)
-            - P["age"] * np.log1p(elapsed)
-        ).max(-1)
-        same_shot = old.shot[:, None] == new.shot
-        return (
-            old.look @ new.look.T + same_shot * place - P["lab"] * (old.label[:, None] != new.label)
-        )
+        place = np.where(old.shot[:, None] == new.shot, self._place(old, new), 0)
+        relabelled = old.label[:, None] != new.label
+        steps = np.maximum(new.step - old.step[:, None], 1)
+        unseen = (new.time - old.time[:, None]) * (1 - 1 / steps)
+        doubt = _MISSED * np.minimum(unseen, 1) + _YOUNG / old.count[:, None]
+        return old.look @ new.look.T + self.iou_weight * place - _RELABEL * relabelled - doubt
+
+    def _place(self, old: Tracks, new: Tracks) -> NDArray:
+        """(old, new): IoU with where each track should be by now, less what it misses by."""
+        elapsed = abs(new.time - old.time[:, None])[..., None]
+        coast = _COAST * -np.expm1(-elapsed[..., None] / _COAST)
+        expected, found = old.boxes[:, None] + np.tile(old.velocity, 2)[:, None] * coast, new.boxes
+        # After a long gap a partial overlap is chance, but an exact one is a thing that stood still.
+        overlap = iou(expected, found) ** (_SHARPNESS - (_SHARPNESS - 1) / (1 + elapsed))
+        reach = (size(expected) + size(found)) / 2 * (_JITTER + _SPEED * elapsed)
+        stray = np.log1p(np.square(centre(found) - centre(expected)).sum(-1) / reach**2)
+        # The side that changed less: a stride, a turn or an occlusion changes only one.
+        growth = abs(np.log(sides(found) / sides(expected))).min(-1) / (1 + elapsed)
+        # The better of the two views: scenery stays put in one, what the camera follows in the other.
+        return (_OVERLAP * overlap - _STRAY * stray - _GROWTH * growth).max(-1)
 
     def extend(self, old: Tracks, new: Tracks) -> Tracks:
         elapsed = np.maximum(new.time - old.time, 1e-3)
-        watched, count = old.watched + elapsed, old.count + 1
-        step = (centre(new.boxes) - centre(old.boxes)) / elapsed[:, None, None]
-        trust = (elapsed / (elapsed + np.minimum(old.watched + 0.1, P["vt"])))[:, None, None]
-        share = np.maximum(1 / count, np.minimum(elapsed / P["mt"], P["mem"]))[:, None].astype(
-            np.float32
+        count = old.count + 1
+        moved = (centre(new.boxes) - centre(old.boxes)) / elapsed[:, None, None]
+        trust = elapsed / (elapsed + np.minimum(old.watched + 0.1, _STEADY))
+        share = np.maximum(1 / count, np.minimum(elapsed / _MEMORY, _MOST_NEW))
+        return replace(
+            new,
+            look=unit(old.look + share[:, None].astype(np.float32) * (new.look - old.look)),
+            velocity=old.velocity + trust[:, None, None] * (moved - old.velocity),
+            watched=old.watched + elapsed,
+            count=count,
         )
-        look = unit(old.look + share * (new.look - old.look))
-        velocity = old.velocity + trust * (step - old.velocity)
-        return Tracks(look, new.boxes, velocity, watched, count, new.time, new.shot, new.label)

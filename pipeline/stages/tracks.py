@@ -28,6 +28,7 @@ class TracksStage(Stage[TracksSettings]):
         return {
             **{name: f"objects/{name}" for name in ("boxes", "scores", "labels", "valid")},
             "looks": "objects/features" if vgt else "objects/descriptors",
+            "numbers": "frames/index",
             "times": "frames/time",
             "shots": "shots/of_frame",
             "camera": "shots/camera",
@@ -35,11 +36,11 @@ class TracksStage(Stage[TracksSettings]):
 
     @property
     def needs(self) -> tuple[str, ...]:
-        return ("frames/index", *self._sources.values())
+        return tuple(self._sources.values())
 
     def expected_bytes(self, frames: int) -> int:
         return frames * 160
 
     def finish(self, video: Video) -> Arrays:
         seen = Sightings(**{field: video.arrays[name] for field, name in self._sources.items()})
-        return link(seen, video.arrays["frames/index"], **self.settings.model_dump())
+        return link(seen, **self.settings.model_dump())
