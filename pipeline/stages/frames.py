@@ -10,11 +10,12 @@ from ..stage import Arrays, Settings, Stage, Video
 from ..video import sampling
 from ..video.limits import MAX_SAMPLED
 
-RULES = ("count", "fps", "step", "pattern")
 FOLDER_FPS = 25.0
 
 
 class FramesSettings(Settings):
+    alternatives = ("count", "fps", "step", "pattern")
+
     count: int | None = Field(None, ge=1, le=MAX_SAMPLED)
     fps: float | None = Field(None, gt=0)
     step: int | None = Field(None, ge=1)
@@ -25,13 +26,13 @@ class FramesSettings(Settings):
     @model_validator(mode="before")
     @classmethod
     def _default_rule(cls, given: Any) -> Any:
-        if isinstance(given, dict) and all(given.get(rule) is None for rule in RULES):
+        if isinstance(given, dict) and all(given.get(rule) is None for rule in cls.alternatives):
             return given | {"count": 32}
         return given
 
     @model_validator(mode="after")
     def _one_rule(self) -> Self:
-        chosen = [rule for rule in RULES if getattr(self, rule) is not None]
+        chosen = [rule for rule in self.alternatives if getattr(self, rule) is not None]
         if len(chosen) > 1:
             raise ValueError(f"set only one of {' and '.join(chosen)}")
         return self

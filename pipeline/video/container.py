@@ -26,6 +26,7 @@ class Cursor:
         self._descriptor = file.fileno()
         self._position = 0
         self.size = os.fstat(self._descriptor).st_size
+        self.path = f"/dev/fd/{self._descriptor}"  # for libraries that insist on a name
 
     def read(self, count: int = -1) -> bytes:
         data = os.pread(self._descriptor, self.size if count < 0 else count, self._position)

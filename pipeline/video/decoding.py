@@ -46,6 +46,8 @@ class Pass:
         the version of x264 whose faults it must imitate.
         """
         while len(self._ready) < count and (following := next(self._packets, None)):
+            if not self._ready:
+                self.errors = 0  # a recording may begin between keyframes
             self._ready += self._decode(*following)
         if len(self._ready) < count:
             self._ready += self._drain()

@@ -26,6 +26,7 @@ class Display:
         width = max(1, round(first.width * (pixel_aspect or 1)))
         self.size = (first.height, width) if self._transposed else (width, first.height)
         check_size(*self.size)
+        self.as_stored = (a > 0 and d > 0 and not self._transposed) and width == first.width
         # Setting a scaler up costs more than using it, so each job keeps its own.
         self._full, self._small = VideoReformatter(), VideoReformatter()
 
@@ -49,9 +50,11 @@ class Display:
             pixels = hdr.to_sdr(cast(NDArray[np.uint16], pixels), frame.color_trc, wide)
         elif scaled is frame:  # the decoder may still refer to this memory
             pixels = pixels.copy()
-        if self._transposed:
-            pixels = pixels.swapaxes(0, 1)
-        return np.ascontiguousarray(pixels[:: self._steps[0], :: self._steps[1]])
+        if self.as_stored:
+            return np.ascontiguousarray(pixels)
+        grid = pixels.view("V3")[..., 0]  # moving whole pixels is three times as fast as bytes
+        grid = (grid.T if self._transposed else grid)[:: self._steps[0], :: self._steps[1]]
+        return np.ascontiguousarray(grid)[..., None].view(np.uint8)
 
 
 class Decoded(NamedTuple):

@@ -4,19 +4,18 @@ import re
 import warnings
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from pathlib import PurePosixPath
 from typing import IO, NamedTuple
 
 import numpy as np
-from fsspec import AbstractFileSystem
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
 
+from ...manifests.folders import frame_files
+from ...manifests.locations import open_bytes, reaching
 from ..errors import VideoError
 from .limits import MAX_PIXELS, check_length, check_size
 from .reader import Picture, Pixels, Reader, Request
 
-SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".avif", ".ppm", ".pgm"}
 # Listed, because Pillow would hand some other formats to outside programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "AVIF", "PPM")
 _SIGNATURE = re.compile(
@@ -70,14 +69,14 @@ class ImageReader(Reader):
 
 
 class FolderReader(Reader):
-    """The images of a folder in natural order (2 before 10), at the size of the first."""
+    """The images of a folder in the order of their numbers, at the size of the first."""
 
     decoder = "pillow"
 
-    def __init__(self, request: Request, fs: AbstractFileSystem, folder: str, fps: float) -> None:
+    def __init__(self, request: Request, folder: str, fps: float) -> None:
         super().__init__(request)
-        self._fs = fs
-        self._paths = sorted(filter(_is_frame, fs.ls(folder, detail=False)), key=_natural)
+        with reaching(folder):
+            self._paths = frame_files(folder)
         if not self._paths:
             raise VideoError("the folder holds no images")
         check_length(len(self._paths))
@@ -92,21 +91,8 @@ class FolderReader(Reader):
     def _load(self, number: int) -> Image.Image:
         self.request.beat()
         path = self._paths[number]
-        try:
-            with self._fs.open(path) as file, _opened(file) as image:
-                return _as_shown(image)
-        except (VideoError, OSError) as error:
-            raise VideoError(f"{PurePosixPath(path).name}: {error}") from error
-
-
-def _is_frame(path: str) -> bool:
-    name = PurePosixPath(path)
-    return name.suffix.lower() in SUFFIXES and not name.name.startswith(".")
-
-
-def _natural(path: str) -> tuple[list[str | int], str]:
-    parts = re.split(r"(\d+)", PurePosixPath(path).stem.lower())
-    return [int(part) if i % 2 else part for i, part in enumerate(parts)], path
+        with reaching(path), open_bytes(path) as file, _opened(file) as image:
+            return _as_shown(image)
 
 
 @contextmanager

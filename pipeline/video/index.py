@@ -28,6 +28,7 @@ _REGULAR = {
 _NO_DISPLAY_TIMES = {"avi", "asf", "mpeg"}
 _SPLICED = {"mpegts", "mpeg"}  # their clock may jump where recordings were joined
 _LONGEST_PAUSE = 10  # seconds; in those formats FFmpeg too takes more for a jump
+_LONGEST_B_RUN = 3.5  # frames
 _ABSENT = -(2**63)
 
 
@@ -51,6 +52,11 @@ class Index:
     @property
     def reorders(self) -> bool:
         return bool((np.diff(self.shown) < 0).any())
+
+    def starting_at(self, packet: int) -> Index:
+        """Without what precedes this packet's frame, as when a recording begins inside a GOP."""
+        kept = self.stamps[self.shown] >= self.stamps[packet]
+        return replace(self, shown=self.shown[kept])
 
     def corrected(self, shown: Integers) -> Index:
         return replace(self, shown=shown, ordered=True, regular=False, proven=True)
@@ -101,7 +107,7 @@ def build_index(file: IO[bytes], beat: Callable[[], object]) -> Index:
     regular = (
         ordered
         and codec in _REGULAR
-        and bool(key[0])
+        and len(keys) > 0
         and not (odd.any() or shift.any())
         and bool((np.diff(stamps[keys]) > 0).all())
     )
@@ -130,7 +136,7 @@ def _read_packets(stream: VideoStream, beat: Callable[[], object]) -> NDArray[np
 
 def _oddity_test(stream: VideoStream) -> Callable[[av.Packet], bool]:
     """A cheap test for packets that give no frame. Jumping over one would shift every number."""
-    codec = stream.codec_context.name
+    codec = stream.codec_context.codec.canonical_name
     if codec in ("h264", "hevc") and (stream.codec_context.extradata or b"")[:1] == b"\1":
         return _lacks_h264_slice if codec == "h264" else _lacks_hevc_slice
     if codec == "mpeg4":  # a placeholder for a frame that was not coded
@@ -139,12 +145,16 @@ def _oddity_test(stream: VideoStream) -> Callable[[av.Packet], bool]:
         return lambda packet: not memoryview(packet)[0] & 0x10
     if codec == "vp9":  # no frame marker
         return lambda packet: memoryview(packet)[0] >> 6 != 2
+    if codec == "av1":  # no valid OBU header
+        return lambda packet: memoryview(packet)[0] & 0xFB not in (0x0A, 0x12, 0x1A, 0x2A, 0x32)
+    if codec == "prores":
+        return lambda packet: memoryview(packet)[4:8] != b"icpf"
     if codec == "mjpeg":
         return lambda packet: memoryview(packet)[:2] != b"\xff\xd8"
     return lambda packet: False
 
 
-def nal_headers(packet: av.Packet) -> list[int]:
+def _nal_headers(packet: av.Packet) -> list[int]:
     """The first byte of each length-prefixed NAL unit; none if the lengths do not add up."""
     data, size, at, headers = memoryview(packet), packet.size, 0, []
     while at + 4 < size and (length := int.from_bytes(data[at : at + 4])):
@@ -154,11 +164,11 @@ def nal_headers(packet: av.Packet) -> list[int]:
 
 
 def _lacks_h264_slice(packet: av.Packet) -> bool:
-    return not any(header & 0x9F in (1, 5) for header in nal_headers(packet))
+    return not any(header & 0x9F in (1, 5) for header in _nal_headers(packet))
 
 
 def _lacks_hevc_slice(packet: av.Packet) -> bool:
-    return not any(header >> 1 < 22 for header in nal_headers(packet))
+    return not any(header >> 1 < 22 for header in _nal_headers(packet))
 
 
 def _splices(dts: NDArray[np.float64], period: float, pause: float) -> NDArray[np.float64]:
@@ -180,4 +190,7 @@ def _from_decoding_times(
     if not len(known):
         return places * period
     drift = dts[known] - known * period
+    # While it gathers B-frames an encoder writes empty chunks, which are no pause in the picture.
+    if delay and np.ptp(drift) < _LONGEST_B_RUN * period:
+        return places * period
     return places * period + np.interp(places, known, drift)

@@ -42,11 +42,12 @@ class PyAVReader(Reader):
             raise VideoError("damaged: none of its frames can be decoded")
         self._display = Display(first[0], self._begun.stream.sample_aspect_ratio)
         self.size = self._display.size
-        index = self._index
+        index, came = self._index, [frame.pts for frame in first]
+        if came[0] in index.keys and came[0] in index.shown:
+            self._index = index = index.starting_at(came[0])
         # Interlaced H.264 may spend one packet or two on a frame, and change its mind at any time.
         fields = first[0].interlaced_frame and self._begun.stream.codec_context.name == "h264"
-        expected = [frame.pts for frame in first] == index.shown[:2].tolist()
-        if index.regular and (fields or not expected):
+        if index.regular and (fields or came != index.shown[:2].tolist()):
             self._index = replace(index, regular=False)
             self._discard_begun()
 
@@ -54,7 +55,9 @@ class PyAVReader(Reader):
         """A pass at the start. Threads would make the repair of damage differ from run to run."""
         begun, self._begun = self._begun, None
         threads = self._threads if self._index.regular else 1
-        return begun or Pass(self._file, threads, self.request.beat)
+        decoding = begun or Pass(self._file, threads, self.request.beat)
+        decoding.peek(1)
+        return decoding
 
     def _discard_begun(self) -> None:
         if self._begun:
@@ -69,7 +72,6 @@ class PyAVReader(Reader):
         if self._index.regular:
             try:
                 with closing(self._begin()) as decoding:
-                    decoding.peek(1)
                     for frame in decoding.only(self._index, wanted):
                         yield int(wanted[done]), frame
                         done += 1
@@ -95,8 +97,7 @@ class PyAVReader(Reader):
                 return
         if index.proven:
             raise VideoError("it gave fewer frames when read again: has the file changed?")
-        # Packets before the first frame do not count: a recording may begin between keyframes.
-        if decoding.errors - min(came) > max(1, _MOST_DAMAGE * len(index.stamps)):
+        if decoding.errors > max(1, _MOST_DAMAGE * len(index.stamps)):
             raise VideoError(
                 f"damaged: {decoding.errors:,} of {len(index.stamps):,} frames cannot be decoded"
             )

@@ -8,6 +8,7 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
+from ...manifests.errors import ManifestError
 from ..errors import VideoError
 from .limits import check_length
 from .sampling import TOLERANCE
@@ -46,8 +47,8 @@ def blaming(path: str) -> Iterator[None]:
     """Make whatever goes wrong with a source a `VideoError` that starts with its path."""
     try:
         yield
-    except FileNotFoundError as error:
-        raise VideoError(f"{path}: no such file") from error
+    except ManifestError as error:  # it already names the file, which may be one of a folder
+        raise VideoError(str(error)) from error
     except (VideoError, OSError, av.FFmpegError) as error:
         raise VideoError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 

@@ -2,26 +2,27 @@
 
 import os
 import tempfile
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-import fsspec
 import numpy as np
-from fsspec.implementations.local import LocalFileSystem
 from numpy.typing import NDArray
 
+from ...manifests.locations import absolute, is_folder, is_url, open_bytes, reaching
 from ..errors import VideoError
 from ..stages.frames import FOLDER_FPS, FramesSettings
 from .container import Cursor
+from .decord_reader import DecordReader
 from .images import FolderReader, ImageReader, is_image
 from .pyav_reader import PyAVReader
 from .reader import Picture, Pixels, Reader, Renumbered, Request, blaming
 
 __all__ = ["Frames", "Picture", "Reader", "Renumbered", "open_video", "read_frames"]
 
+_DOWNLOAD_BLOCK = 1 << 22
 _MOST_THREADS = 4  # each holds frames of its own
 
 
@@ -49,19 +50,17 @@ def open_video(
     """
     request = Request(os.fspath(path), start, end, beat)
     with blaming(request.path), ExitStack() as stack:
-        # fsspec would read a meaning into a local name such as `a::b.mp4`.
-        if "://" in request.path:
-            fs, name = fsspec.url_to_fs(request.path)
-        else:
-            fs, name = LocalFileSystem(), str(Path(path).absolute())
-        if fs.isdir(name):
-            return FolderReader(request, fs, name, folder_fps)
-        file = _local_file(fs, name, beat, stack)
+        name = absolute(request.path)
+        if is_folder(name):
+            return FolderReader(request, name, folder_fps)
+        file = stack.enter_context(_local_file(name, beat))
         threads = threads or min(os.cpu_count() or 1, _MOST_THREADS)
         reader: Reader
         # A raw Motion JPEG stream begins like a photo.
         if is_image(Cursor(file).read(16)) and not name.lower().endswith((".mjpeg", ".mjpg")):
             reader = ImageReader(request, file)
+        elif decoder == "decord":
+            reader = DecordReader(request, file, threads)
         else:
             reader = PyAVReader(request, file, threads)
         stack.push(reader.resources.pop_all())
@@ -111,18 +110,19 @@ def _read_sample(reader: Reader, settings: FramesSettings) -> Frames:
     return frames
 
 
-def _local_file(
-    fs: fsspec.AbstractFileSystem, name: str, beat: Callable[[], object], stack: ExitStack
-) -> IO[bytes]:
+@contextmanager
+def _local_file(location: str, beat: Callable[[], object]) -> Iterator[IO[bytes]]:
     """A video is read more than once, so a remote one is fetched, to a file that no kill leaves."""
-    if isinstance(fs, LocalFileSystem):
-        if Path(name).exists() and not Path(name).is_file():  # opening a pipe would block
+    if not is_url(location):
+        if not Path(location).is_file():  # opening a pipe would block
             raise VideoError("not a regular file")
-        return stack.enter_context(Path(name).open("rb"))
-    copy = stack.enter_context(tempfile.TemporaryFile())
-    with fs.open(name) as remote:
-        while block := remote.read(1 << 22):
-            copy.write(block)
-            beat()
-    copy.flush()
-    return copy
+        with open_bytes(location) as file:
+            yield file
+        return
+    with tempfile.TemporaryFile() as copy:
+        with reaching(location), open_bytes(location) as remote:
+            while block := remote.read(_DOWNLOAD_BLOCK):
+                copy.write(block)
+                beat()
+        copy.flush()
+        yield copy

@@ -30,7 +30,8 @@ def _promised_size(file: Cursor, kind: str, stream: VideoStream) -> int:
     """The least size in bytes that the headers imply, or 0."""
     head = file.read(4096)
     if kind == "mov":
-        return max((entry.pos + entry.size for entry in stream.index_entries[-64:]), default=0)
+        last = [entry for track in stream.container.streams for entry in track.index_entries[-1:]]
+        return max((entry.pos + entry.size for entry in last), default=0)
     if kind == "avi":
         return _end_of_movie_lists(file)
     if kind == "matroska" and (at := head.find(_SEGMENT) + 4) > 3:

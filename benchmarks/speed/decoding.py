@@ -1,0 +1,60 @@
+"""32 frames a video, against decord with its default threads."""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import decord
+import ffmpeg
+import numpy as np
+
+from vidgraph.pipeline.video.reading import read_frames
+
+from ..report import Row, main
+
+COUNT = 32
+ROUNDS = 3
+# Repeated without re-encoding, so that each keeps its own encoder's GOP structure.
+LOOPED = ("bikes.mp4", "bigbuckbunny.mp4", "bottle-detection.mp4")
+
+
+def with_decord(path: Path) -> object:
+    reader = decord.VideoReader(str(path))
+    return reader.get_batch(((np.arange(COUNT) + 0.5) * len(reader) / COUNT).astype(int)).asnumpy()
+
+
+def seconds(read: Callable[[Path], object], paths: list[Path]) -> tuple[float, float]:
+    """Elapsed time, and processor time over all threads."""
+    wall, cpu = time.perf_counter(), time.process_time()
+    for path in paths:
+        read(path)
+    return time.perf_counter() - wall, time.process_time() - cpu
+
+
+def compare(work: str, paths: list[Path]) -> Row:
+    readers = partial(read_frames, count=COUNT), with_decord
+    rounds = [[seconds(read, paths) for read in readers] for _ in range(ROUNDS)]
+    (wall, cpu), (peer_wall, peer_cpu) = np.min(rounds, axis=0)
+    return Row(
+        work,
+        f"{wall:.2f} s ({cpu:.2f} s of CPU)",
+        f"decord {peer_wall:.2f} s ({peer_cpu:.2f} s of CPU)",
+        f"{peer_wall / wall:.1f}x ({peer_cpu / cpu:.1f}x in CPU)",
+    )
+
+
+def run(data: Path) -> Iterator[Row]:
+    clips = sorted((data / "videos").glob("*.mp4"))
+    yield compare(f"{COUNT} frames from each of {len(clips)} short MP4 clips", clips)
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, name) for name in LOOPED]
+        for path in paths:
+            source = ffmpeg.input(str(data / "videos" / path.name), stream_loop=-1)
+            source.video.output(str(path), c="copy", t=600).run(quiet=True)
+        yield compare(f"{COUNT} frames from each of {len(paths)} ten-minute videos", paths)
+
+
+if __name__ == "__main__":
+    main(run)
