@@ -103,8 +103,11 @@ def recipe_options(command: Callable[..., None]) -> Callable[..., None]:
     show_default=True,
     help="Seconds that finished videos may wait in memory.",
 )
+@click.option(
+    "--page", metavar="FILE", help="Then write the viewer page of a few videos."
+)
 @click.option("--dry-run", is_flag=True, help="Report the work left; write and load nothing.")
-def extract(dry_run: bool, **options: Any) -> None:
+def extract(dry_run: bool, page: str | None, **options: Any) -> None:
     """Extract from folders, files or manifests whatever the store still lacks.
 
     With no SOURCE, take the videos that the store already has.
@@ -127,7 +130,7 @@ def extract(dry_run: bool, **options: Any) -> None:
         f"\nThis run: {outcome.extracted:,} extracted, {outcome.complete:,} already done,"
         f" {len(outcome.failures):,} failed."
     )
-    _list(outcome.failures)
+    _list(outcome.failures, ": see `vidgraph info --failures`")
     if len(store):
         click.echo(
             "\nRead it with:\n\n    import vidgraph\n"
@@ -135,14 +138,19 @@ def extract(dry_run: bool, **options: Any) -> None:
             "    video = store[store.ids[0]]\n"
             "    print({name: array.shape for name, array in video.items()})"
         )
-    sys.exit(bool(outcome.failures))
+    if len(store) and page:
+        from .view import view
+
+        view(options["store"], page, count=4)
+        click.echo(f"\nOpen {page} in a browser to see what was found.")
+    sys.exit(1 if outcome.failures else 0)
 
 
-def _list(causes: Mapping[str, str]) -> None:
+def _list(causes: Mapping[str, str], hint: str = "") -> None:
     for video_id, cause in islice(causes.items(), LISTED):
         click.echo(f"  {video_id}: {cause}")
     if len(causes) > LISTED:
-        click.echo(f"  and {len(causes) - LISTED:,} more: see `vidgraph info --failures`")
+        click.echo(f"  and {len(causes) - LISTED:,} more{hint}")
 
 
 @main.command()
@@ -173,6 +181,48 @@ def info(store: str, as_json: bool, failures: bool) -> None:
             click.echo(f"{video_id}: {cause}")
     else:
         click.echo(describe(summarise(opened)))
+
+
+@main.command()
+@click.argument("store")
+def verify(store: str) -> None:
+    """Check every byte. Damaged videos are withdrawn, so that extracting again repairs them."""
+    from ..store.verify import verify
+
+    findings = verify(store)
+    for line in [*(f"{i}: {cause}" for i, cause in findings.damaged.items()), *findings.faults]:
+        click.echo(line)
+    click.echo(f"{findings.videos:,} videos checked, {len(findings.damaged):,} damaged.")
+    if findings.damaged:
+        click.echo("Run the same `vidgraph extract` again to repair them.")
+    sys.exit(0 if findings.sound else 1)
+
+
+@main.command()
+@click.argument("store")
+def compact(store: str) -> None:
+    """Merge small parts. Safe beside readers and writers, and if killed."""
+    from ..store.compaction import compact
+
+    done = compact(store)
+    click.echo(
+        f"{done.parts_before:,} parts are now {done.parts_after:,};"
+        f" {done.rows_dropped:,} outdated rows and {done.debris:,} leftovers were removed."
+    )
+
+
+@main.command("import")
+@click.argument("store")
+@click.argument("folder")
+@click.option("--name", required=True, help="The new stage; its array is NAME/features.")
+def import_(store: str, folder: str, name: str) -> None:
+    """Add a folder of per-video .npy features, made elsewhere, as a stage."""
+    from ..store.importing import import_features
+
+    done = import_features(store, folder, name)
+    click.echo(f"{name}/features: imported for {done.videos:,} videos.")
+    _list(dict.fromkeys(done.unmatched, "matches no video of the store"))
+    _list(dict.fromkeys(done.lacking, "has no file"))
 
 
 @main.command("train-predicates")

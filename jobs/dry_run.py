@@ -6,13 +6,12 @@ from contextlib import closing
 from statistics import fmean
 from typing import Any
 
-from tqdm import tqdm
-
 from ..extractors.cores import usable_cores
 from ..pipeline.decoder_process import Ended, Opened
 from ..pipeline.decoders import Decoders
 from ..pipeline.plan import Plan
 from ..pipeline.recipe import Stages, load_recipe
+from ..store.summary import format_bytes
 from .extract import plan_run
 
 PROBES = 24
@@ -22,8 +21,9 @@ LISTED = 10
 def describe_run(
     store: str, recipe: str, settings: dict[str, Any], only: str, deadline: float, **corpus: Any
 ) -> str:
-    stages = load_recipe(recipe, settings, only)
-    plan = plan_run(url=store, stages=stages, fetch_weights=False, **corpus)
+    asked = load_recipe(recipe, settings, only)
+    plan = plan_run(url=store, stages=asked, fetch_weights=False, **corpus)
+    stages = plan.stages
     total = len(plan.tasks) + len(plan.missing) + plan.complete
     lines = [
         f"Videos: {total:,}",
@@ -41,7 +41,7 @@ def describe_run(
             for name, videos in work.items()
         )
         lines.append(
-            f"Expected size: about {tqdm.format_sizeof(size, 'B')} more"
+            f"Expected size: about {format_bytes(round(size))} more"
             f" ({fmean(counts):,.0f} sampled frames a video)"
         )
     return "\n".join(lines)

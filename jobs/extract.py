@@ -56,9 +56,9 @@ def extract(
     The arguments are the options of `vidgraph extract`. A video that fails is listed in the
     outcome and in the store; a fault in the settings, sources or store raises before any work.
     """
-    stages = load_recipe(recipe, settings, only)
-    url = folder_at(store).url
-    plan = plan_run(source, url, stages, redo, videos, id_column, shard)
+    url, asked = folder_at(store).url, load_recipe(recipe, settings, only)
+    plan = plan_run(source, url, asked, redo, videos, id_column, shard)
+    stages = plan.stages
     specs = [plan.kept.get(n) or new_spec(stage, plan.digests[n]) for n, stage in stages.items()]
     job = Job(url, stages, plan.running, specs, deadline, commit_every)
     tables = {
@@ -109,7 +109,7 @@ def plan_run(
 def _start(
     stack: ExitStack, job: Job, plan: Plan, device: str | None, ray: str | None, cores: int | None
 ) -> LocalRunner | RayRunner:
-    if not ray and device in (None, "cuda") and _several_gpus(job.stages, plan):
+    if not ray and device in (None, "cuda") and _several_gpus(plan):
         ray = "local"
     if not ray:
         return stack.enter_context(closing(LocalRunner(job, device)))
@@ -121,8 +121,8 @@ def _start(
     return stack.enter_context(closing(RayRunner(job, plan.digests, device, cores)))
 
 
-def _several_gpus(stages: Stages, plan: Plan) -> bool:
-    if len(plan.tasks) < 2 or not any(stages[name].has_network for name in plan.running):
+def _several_gpus(plan: Plan) -> bool:
+    if len(plan.tasks) < 2 or not any(plan.stages[name].has_network for name in plan.running):
         return False
     import torch
 
@@ -135,8 +135,7 @@ def _update_failures(url: str, plan: Plan) -> dict[str, str]:
     if plan.missing or plan.recovered:
         writer = Writer(url)
         for entry in plan.missing:
-            boxes = f" or its boxes, {entry.boxes}" if entry.boxes else ""
-            causes[entry.id] = f"{entry.path}{boxes}: no such file"
+            causes[entry.id] = f"{entry.path}: no such file"
             writer.fail(entry.id, entry.path, causes[entry.id])
         for video_id in plan.recovered:
             writer.clear(video_id)

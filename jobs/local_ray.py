@@ -57,30 +57,43 @@ def ray_session(address: str) -> Iterator[None]:
         import ray
 
         if not ray.is_initialized():
-            stack.callback(ray.shutdown)
-            if address == "local":
-                _start(stack)
-            else:
-                try:
-                    ray.init(address, logging_level=logging.ERROR)
-                except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
-                    raise RecipeError(f"cannot join a Ray cluster at {address}: {error}") from error
+            stack.enter_context(_started() if address == "local" else _joined(address))
         yield
 
 
-def _start(stack: ExitStack) -> None:
+@contextmanager
+def _started() -> Iterator[None]:
     import ray
     from ray._private import ray_constants
 
     ray_constants.ENABLE_RAY_CLUSTER = False  # in case Ray was imported before LOOPBACK was set
-    home = str(Path.home())
-    stack.enter_context(private_home())
-    ray.init(
-        "local",
-        num_cpus=usable_cores(),
-        include_dashboard=False,
-        object_store_memory=100 << 20,  # only tasks and reports pass through Ray
-        logging_level=logging.ERROR,
-        runtime_env={"env_vars": {"HOME": home}},
-    )
-    os.environ["HOME"] = home  # the folder itself must outlive Ray's start-up
+    home = {"HOME": str(Path.home())}
+    # Ray looks into the private folder some time after `init` returns, so it goes only after Ray.
+    with private_home():
+        try:
+            ray.init(
+                "local",
+                num_cpus=usable_cores(),
+                include_dashboard=False,
+                object_store_memory=100 << 20,  # only tasks and reports pass through Ray
+                logging_level=logging.ERROR,
+                runtime_env={"env_vars": home},
+            )
+            with environment(home):
+                yield
+        finally:
+            ray.shutdown()
+
+
+@contextmanager
+def _joined(address: str) -> Iterator[None]:
+    import ray
+
+    try:
+        ray.init(address, logging_level=logging.ERROR)
+    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+        raise RecipeError(f"cannot join a Ray cluster at {address}: {error}") from error
+    try:
+        yield
+    finally:
+        ray.shutdown()

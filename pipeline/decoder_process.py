@@ -52,7 +52,7 @@ Message = Opened | Scanned | Frame | Ended
 Send = Callable[[Message | None], None]  # None says only that the decoder is still at work
 
 
-def decode(task: Task, stages: Stages, send: Send) -> None:
+def decode(task: Task, stages: Stages, threads: int, send: Send) -> None:
     """Send the frames that the task's stages want: those known up front, then those of the scan."""
     from .video.reading import Renumbered, open_video
 
@@ -72,8 +72,9 @@ def decode(task: Task, stages: Stages, send: Send) -> None:
             for number, pixels in reader.frames(np.array(sorted(lanes))):
                 send(Frame(number, pixels, lanes[number]))
 
-    decoder = sampler.settings.decoder
-    with open_video(entry.path, entry.start, entry.end, decoder, beat=beat) as reader:
+    s = sampler.settings
+    options: dict[str, Any] = {"folder_fps": s.folder_fps, "threads": threads, "beat": beat}
+    with open_video(entry.path, entry.start, entry.end, s.decoder, **options) as reader:
         while True:
             video = Video(entry)
             sampled = sampler.sample(reader.numbers, reader.times)
@@ -145,7 +146,8 @@ def serve() -> None:
     send(None)
     while True:
         try:
-            decode(requests.get(), stages, send)
+            task, threads = requests.get()
+            decode(task, stages, threads, send)
         except Exception as error:
             send(Ended(cause_of(error)))
         else:

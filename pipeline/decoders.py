@@ -38,7 +38,7 @@ class _Process:
         self.incoming, self.outgoing = self.channel.makefile("rb"), self.channel.makefile("wb")
         self.greeting: Stages | None = stages
 
-    def decode(self, task: Task, deadline: float) -> Iterator[Message]:
+    def decode(self, task: Task, threads: int, deadline: float) -> Iterator[Message]:
         """The video's messages. Only time spent waiting for the process counts to the deadline."""
         if self.greeting is not None:
             self.channel.settimeout(START_SECONDS)
@@ -46,7 +46,7 @@ class _Process:
             pickle.load(self.incoming)
             self.greeting = None
             self.channel.settimeout(deadline)
-        write(self.outgoing, task)
+        write(self.outgoing, (task, threads))
         message = None
         while not isinstance(message, Ended):
             if (message := pickle.load(self.incoming)) is not None:
@@ -110,7 +110,10 @@ class Decoders:
             try:
                 if place not in self._processes:
                     self._processes[place] = _Process(self._stages)
-                for message in self._processes[place].decode(task, self._deadline):
+                # FFmpeg's own threads cost time in all, and pay only where cores would be idle.
+                idle_cores = len(self._threads) // max(1, self._busy + self._tasks.qsize())
+                threads = min(max(1, idle_cores), 4)
+                for message in self._processes[place].decode(task, threads, self._deadline):
                     self._messages.put((task, message))
             except (OSError, EOFError, pickle.UnpicklingError) as error:
                 if place not in self._processes:

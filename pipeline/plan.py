@@ -16,7 +16,7 @@ from ..manifests.stamps import stamps
 from ..store.reader import Store
 from ..store.spec import StageSpec
 from .errors import RecipeError
-from .recipe import Stages, with_dependents
+from .recipe import Stages, with_dependents, with_stored
 from .specs import changed_stages
 
 
@@ -39,6 +39,7 @@ class Shard(NamedTuple):
 
 @dataclass
 class Plan:
+    stages: Stages
     tasks: list[Task] = field(default_factory=list)
     missing: list[Entry] = field(default_factory=list)  # needed, but the file is not there
     complete: int = 0  # videos with nothing left to do
@@ -66,12 +67,15 @@ def make_plan(
     if not 0 <= shard.number < shard.total:
         raise RecipeError(f"no shard {shard.number}/{shard.total}: I counts from 0 and is below N")
     stored = store.stages if store is not None else {}
+    if taken := [name for name in stages if name in stored and stored[name].imported]:
+        raise RecipeError(f"the store's stage {taken[0]} was imported, and cannot be extracted")
+    stages = with_stored(stages, stored, redo)
     have = {name: store.stamps(name) for name in stages if store is not None and name in stored}
     # A stage that holds no video yet has nothing to lose.
     allowed = {*with_dependents(stages, redo), *(name for name in have if not have[name])}
     changed_stages(stages, {}, {n: s for n, s in stored.items() if not s.weights}, allowed)
 
-    plan, unavailable = Plan(), {}
+    plan, unavailable = Plan(stages), {}
     for name, stage in stages.items() if fetch_weights else ():
         try:
             plan.digests[name] = stage.weights()
@@ -84,7 +88,7 @@ def make_plan(
         _refuse_dropping(entries, {i for name in replaced for i in have.get(name, ())}, replaced)
     plan.kept = {name: stored[name] for name in have if name not in replaced}
 
-    _assign(plan, [entry for entry in entries if shard.has(entry.id)], stages, have, store)
+    _assign(plan, [entry for entry in entries if shard.has(entry.id)], have, store)
     if blocked := unavailable.keys() & (plan.running | set(replaced)):
         raise unavailable[min(blocked)]
     if plan.missing and any(name in replaced and stages[name].decodes for name in have):
@@ -100,10 +104,11 @@ def make_plan(
 def _assign(
     plan: Plan,
     entries: Sequence[Entry],
-    stages: Stages,
     have: dict[str, dict[str, int]],
     store: Store | None,
 ) -> None:
+    stages = plan.stages
+
     @cache
     def left(done: tuple[bool, ...]) -> tuple[str, ...]:
         return with_dependents(stages, (n for n, d in zip(stages, done, strict=True) if not d))

@@ -10,6 +10,7 @@ from typing import Any, get_args
 
 from pydantic import ValidationError
 
+from ..store.spec import StageSpec
 from .errors import RecipeError
 from .stage import Precision, Stage
 from .stages.table import STAGES
@@ -31,8 +32,26 @@ def load_recipe(
     if precision not in get_args(Precision):
         raise RecipeError(f"precision: {_unknown(precision, get_args(Precision))}")
     built = {name: _build(name, table, precision) for name, table in tables.items()}
+    return _closed(["frames", *(stage_names(only) or tables)], built, precision)
+
+
+def with_stored(stages: Stages, stored: Mapping[str, StageSpec], redo: Collection[str]) -> Stages:
+    """Add the store's stages that are computed from those to `redo`, lest they be dropped."""
+    precision, affected = stages["frames"].precision, set(redo)
+    for _ in stored:
+        affected |= {name for name, spec in stored.items() if affected.intersection(spec.inputs)}
+    if not (more := (affected - set(redo)) - stages.keys()):
+        return stages
+    built = {
+        name: _build(name, {k: v for k, v in spec.settings.items() if k != "precision"}, precision)
+        for name, spec in stored.items()
+        if not spec.imported
+    }
+    return _closed([*stages, *more], built | stages, precision)
+
+
+def _closed(names: list[str], built: Stages, precision: Precision) -> Stages:
     chosen: Stages = {}
-    names = ["frames", *(stage_names(only) or tables)]
     while names:
         name = names.pop()
         if name not in chosen:

@@ -1,5 +1,7 @@
-"""Fixtures that several folders of tests share."""
+"""Whatever a test starts stays on this machine."""
 
 import os
 
-os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+from vidgraph.jobs.local_ray import LOOPBACK
+
+os.environ.update(LOOPBACK, AWS_EC2_METADATA_DISABLED="true")
