@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..shots.alignment import Floats
 from ..shots.scan import Scan
 
-ALIKE = 3.0  # grey levels; a stretch whose frames deviate less from their mean is not split
+ALIKE = 2.0  # grey levels; a stretch whose frames deviate less from their mean is not split
 _POINTS = 256  # a longer stretch is judged by so many of its frames
 
 
@@ -54,7 +54,7 @@ def _representative(scan: Scan, rows: NDArray[np.int64], free: NDArray[np.bool_]
     looks, detail = _looks(scan, rows), scan.measures["detail"][rows] + 1
     odd = np.square(looks - looks.mean(0)).mean(1) + ALIKE**2
     blur = np.log(np.quantile(detail, 0.75) / detail).clip(0)
-    return int(rows[(odd / odd.mean() + 2 * blur - 0.3 * free[rows]).argmin()])
+    return int(rows[(odd / odd.mean() + 2 * blur - 0.5 * free[rows]).argmin()])
 
 
 def propose(scan: Scan, limit: int, free: NDArray[np.int64]) -> Candidates:
@@ -64,7 +64,7 @@ def propose(scan: Scan, limit: int, free: NDArray[np.int64]) -> Candidates:
     """
     clear = np.flatnonzero(scan.clear)
     if not len(clear):
-        # Nothing but plain colours or a fade: the frames that show the most have to do.
+        # Nothing but darkness or a fade: the frames that show the most have to do.
         shown = scan.measures["contrast"] + scan.measures["layout"].mean((1, 2))
         clear = np.flatnonzero(shown >= shown.max() / 2)
     shots = np.split(clear, np.flatnonzero(np.diff(scan.shot_of(clear))) + 1)

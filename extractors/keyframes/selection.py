@@ -13,12 +13,12 @@ from .candidates import ALIKE, Candidates
 
 Method = Literal["shot", "change", "coverage"]
 
-# Distances differ from network to network, so both are shares of the distance between unrelated
-# pictures.
+# Cosine distances. With ResNet-50, unrelated pictures are about 0.85 apart.
 DUPLICATE = 0.03
 CHANGE = 0.25
 WORTHWHILE = 0.4  # distance times seconds that a frame must save when there is no budget
 NEIGHBOURS = 512  # a candidate is compared with so many around it, which keeps the work linear
+_MOVE = 12  # candidates that a keyframe may move by
 
 
 class _Cover:
@@ -63,6 +63,21 @@ class _Cover:
         near = self.around(i)
         self.nearest[near] = np.minimum(self.nearest[near], self.distances[i])
 
+    def remove(self, i: int) -> None:
+        self.chosen[i] = False
+        self.nearest[self.around(i)] = 1
+        first = max(0, i - 2 * self.width)
+        for j in first + np.flatnonzero(self.chosen[first : i + 2 * self.width]):
+            self.add(j)
+
+    def improve(self, i: int) -> None:
+        """Move a keyframe within its shot, now that the others are known."""
+        self.remove(i)
+        shots = self.candidates.shots
+        nearby = range(max(0, i - _MOVE), min(len(shots), i + _MOVE + 1))
+        pool = [j for j in nearby if shots[j] == shots[i] and not self.is_duplicate(j)]
+        self.add(max([i, *pool], key=self.gain))
+
     def fill(self, pool: Iterable[int], budget: int, least: float, distinct: bool = True) -> None:
         """Add the best of the pool, one by one. Gains only fall, so few need recomputing."""
         heap = sorted((-self.gain(i), i) for i in pool if not self.chosen[i])
@@ -103,9 +118,12 @@ def select(
     if "shot" in methods or ("coverage" in methods and budget):
         shots = np.split(np.arange(count), np.flatnonzero(np.diff(candidates.shots)) + 1)
         cover.fill([_typical(cover, members) for members in shots], most, 0, distinct=False)
-    if "change" in methods:
-        cover.fill(_changes(cover), most, 0)
+    changes = _changes(cover) if "change" in methods else []
+    cover.fill(changes, most, 0)
     if "coverage" in methods:
         cover.fill(range(count), 1, 0)
         cover.fill(range(count), most, 0 if budget else WORTHWHILE)
+        for _ in range(2):
+            for i in np.setdiff1d(np.flatnonzero(cover.chosen), changes):
+                cover.improve(int(i))
     return np.flatnonzero(cover.chosen)

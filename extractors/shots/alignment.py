@@ -107,9 +107,12 @@ class Pairs:
         in_view = (np.abs(ys) < height / 2)[:, :, None] & (np.abs(xs) < width / 2)[:, None]
         change = view(after, moves if moves.any() else None) - self.views[which]
         terms = np.concatenate([self._slopes[which], change[:, None]], axis=1)
-        terms *= (self._area[which] & in_view).astype(np.float32)[:, None]
-        step, error = _fit(tiles(terms, TILE).swapaxes(1, 2))
-        return moves + (1 + moves[:, :1]) * step, error
+        area = (self._area[which] & in_view).astype(np.float32)
+        terms *= area[:, None]
+        step, error, textured = _fit(tiles(terms, TILE).swapaxes(1, 2))
+        # On a plain ground the only edges are those of things, which say nothing of the camera.
+        plain = textured < 0.45 * area.mean((1, 2))
+        return (moves + (1 + moves[:, :1]) * step) * ~plain[:, None], error * ~plain
 
     def shifts(self, which: NDArray[np.intp]) -> Floats:
         """Large pans, to the nearest view pixel, by phase correlation."""
@@ -125,8 +128,11 @@ class Pairs:
         return 2 * np.stack([0 * x, x, y], axis=1).astype(np.float32)
 
 
-def _fit(terms: Floats) -> tuple[Floats, Floats]:
-    """The move that most tiles agree on, from (B, tiles, 4, pixels) slopes and differences."""
+def _fit(terms: Floats) -> tuple[Floats, Floats, Floats]:
+    """The move that most tiles agree on, from (B, tiles, 4, pixels) slopes and differences.
+
+    Also returns the typical tile's error, and the share of tiles that have any texture.
+    """
     # Without its mean, a tile is blind to a change of exposure.
     terms = terms @ (np.eye(TILE**2, dtype=np.float32) - 1 / TILE**2)
     moments = terms @ terms.swapaxes(2, 3).copy()
@@ -144,7 +150,7 @@ def _fit(terms: Floats) -> tuple[Floats, Floats]:
         system = (weights[:, None] @ moments).reshape(-1, 4, 4)
         move[:, :3] = -np.linalg.solve(system[:, :3, :3] + damping, system[:, :3, 3:])
     error = np.exp((vote * np.log(squares)).sum(1) / (2 * vote.sum(1) + 1e-6))
-    return move[:, :3, 0], error
+    return move[:, :3, 0], error, (vote > 0.2).mean(1)
 
 
 def align(before: Floats, after: Floats) -> Floats:

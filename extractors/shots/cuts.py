@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .alignment import Floats
-from .measures import Measures, unlike
+from .measures import Measures, recolouring, unlike, widespread
 
 RISE = 0.2  # of mismatch above that of the neighbouring frames
 UNRELATED = 0.4  # a mismatch that only a cut or violent movement reaches
+MONTAGE = 0.5  # above this, equal jumps a few frames away are more cuts, not a low frame rate
 SAME_SCENE = 0.25  # layouts that match better than this show one scene
 MOMENT = 0.4  # seconds; the longest flash, and the longest that a low frame rate holds a picture
 FLAT = 8  # grey levels of contrast, below which only colour can tell pictures apart
@@ -17,48 +18,62 @@ REPEAT = 0.5  # grey levels; a layout that changes less, on average, is the last
 _CHUNK = 4096
 
 
-def _changes(measures: Measures) -> tuple[Floats, Floats]:
-    """(n,) mean changes, in grey levels, of the layout and of the colours wherever they lie."""
-    layout, colour = np.zeros((2, len(measures)), np.float32)
+def _fresh(measures: Measures) -> NDArray[np.int64]:
+    """The rows that do not repeat the one before."""
+    change = np.zeros(len(measures))
     for first in range(1, len(measures), _CHUNK):
-        chunk, rows = measures[first - 1 : first + _CHUNK], slice(first, first + _CHUNK)
-        layout[rows] = np.abs(np.diff(chunk["layout"].astype(np.int16), axis=0)).mean((1, 2))
-        palette = np.sort(chunk["colours"].astype(np.int16).reshape(len(chunk), 3, -1))
-        colour[rows] = np.abs(np.diff(palette, axis=0)).mean((1, 2))
-    return layout, colour
+        layouts = measures["layout"][first - 1 : first + _CHUNK].astype(np.int16)
+        change[first : first + _CHUNK] = np.abs(np.diff(layouts, axis=0)).mean((1, 2))
+    return np.flatnonzero(change > REPEAT)
 
 
 def _usual(values: Floats) -> float:
-    """The level of some neighbours' changes, were one of them a cut too."""
+    """The level of some neighbours' changes, which one cut among them only half raises."""
     return float(np.sort(values)[-2:].sum() / 2)
 
 
-def _is_flash(measures: Measures, times: NDArray[np.float64], row: int) -> bool:
-    """Whether the scene from shortly before `row` is back shortly after it."""
+def is_back(
+    measures: Measures, before: NDArray[np.int64], after: NDArray[np.int64], row: int
+) -> bool:
+    """Whether a row of `after` shows what one of `before` did, in spite of the jump at `row`."""
+    first = np.append(row - 1, before.repeat(len(after)))
+    second = np.append(row, np.tile(after, len(before)))
+    edges, colours = unlike(measures, first, second), recolouring(measures, first, second)
+    # Movement during a flash spoils the match of edges, so they need match less if the colours do.
+    same_edges = edges[1:] < min(SAME_SCENE, edges[0] / 2)
+    same_colours = (edges[1:] < UNRELATED) & (colours[1:] + FLAT < colours[0] / 3)
+    return bool((same_edges | same_colours).any())
+
+
+def _is_passing(measures: Measures, times: NDArray[np.float64], row: int) -> bool:
     first, stop = np.searchsorted(times, [times[row] - MOMENT, times[row] + MOMENT])
     step = max(1, (stop - first) // 10)
     before = np.arange(row - 1, min(first, row - 1) - 1, -step)
-    after = np.arange(row, max(stop, row + 1), step)
-    across = unlike(measures, before.repeat(len(after)), np.tile(after, len(before)))
-    return bool(across.min() < min(SAME_SCENE, across[0] / 2))
+    return is_back(measures, before, np.arange(row, max(stop, row + 1), step), row)
 
 
 def find_cuts(measures: Measures, times: NDArray[np.float64]) -> tuple[list[int], list[int]]:
-    """The rows that follow a cut, and those at which a flash comes or goes."""
-    layout, colour = _changes(measures)
-    flat = measures["contrast"] < FLAT
+    """The rows that follow a cut, and those that only jump as a flash or a glitch comes or goes."""
+    fresh = _fresh(measures)
     change = measures["mismatch"].astype(np.float32)
-    change = np.maximum(change, (flat & np.roll(flat, 1)) * np.minimum(colour / 60, 1))
-    fresh = np.flatnonzero(layout > REPEAT)
+    flat = measures["contrast"] < FLAT
+    plain = np.flatnonzero(flat[1:] & flat[:-1])
+    for rows in np.split(plain, np.arange(_CHUNK, len(plain), _CHUNK)):
+        change[rows + 1] = np.maximum(change[rows + 1], recolouring(measures, rows, rows + 1) / 60)
     cuts: list[int] = []
-    flashes: list[int] = []
+    jolts: list[int] = []
     for place in np.flatnonzero(change[fresh] > RISE):
         row = int(fresh[place])
         near = np.append(fresh[max(place - 2, 0) : place], fresh[place + 1 : place + 3])
         near = near[(np.abs(near - row) <= 2) | (np.abs(times[near] - times[row]) <= MOMENT)]
         sudden = change[row] > _usual(change[near]) + RISE
-        # In violent movement no edges match, but the colours stay.
-        recoloured = change[row] > UNRELATED and colour[row] > 3 * _usual(colour[near]) + FLAT
-        if sudden or recoloured:
-            (flashes if _is_flash(measures, times, row) else cuts).append(row)
-    return cuts, flashes
+        if not sudden and change[row] > UNRELATED:
+            # In violent movement no edges match, but the colours stay.
+            rows = np.append(row, near)
+            colour = recolouring(measures, rows - 1, rows)
+            if change[row] > MONTAGE:
+                colour[1:] *= np.abs(times[near] - times[row]) < MOMENT / 3
+            sudden = colour[0] > 3 * _usual(colour[1:]) + FLAT
+        if sudden and widespread(measures, np.array([row - 1]), np.array([row]))[0]:
+            (jolts if _is_passing(measures, times, row) else cuts).append(row)
+    return cuts, jolts

@@ -54,3 +54,21 @@ def unlike(measures: Measures, first: NDArray[np.int64], second: NDArray[np.int6
     """The mismatch between any two lists of rows, from their layouts."""
     layouts = measures["layout"]
     return mismatch(layouts[first].astype(np.float32), layouts[second].astype(np.float32))
+
+
+def widespread(
+    measures: Measures, first: NDArray[np.int64], second: NDArray[np.int64]
+) -> NDArray[np.bool_]:
+    """Whether rows differ in more than a small part, as when a thing appears on a plain ground."""
+    colours = measures["colours"]
+    changed = np.abs(colours[first].astype(np.int16) - colours[second]).max(1) > 3
+    return changed.mean((1, 2)) > 0.25
+
+
+def recolouring(measures: Measures, first: NDArray[np.int64], second: NDArray[np.int64]) -> Floats:
+    """The mean difference, in grey levels, between rows' colours, wherever they lie."""
+    old, new = (
+        np.sort(measures["colours"][rows].astype(np.int16).reshape(len(rows), 3, 48))
+        for rows in (first, second)
+    )
+    return np.abs(old - new).mean((1, 2), dtype=np.float32)

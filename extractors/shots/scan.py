@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from .alignment import Floats
 from .camera import camera_path, steady
-from .cuts import find_cuts
-from .gradual import BLANK, find_dissolves, find_fades
+from .cuts import MOMENT, find_cuts
+from .gradual import find_blanks, find_dissolves, find_fades, find_flashes
 from .measures import MEASURES, Measures, measure
 
 THUMBNAIL = (64, 48)  # width and height, whatever the video's proportions
 _BLOCK = 48  # frames measured at once: enough to spread NumPy's overhead, and still in the cache
+_FASTEST = 240.0  # frames a second; windows in seconds must not grow with a nonsense time base
 
 
 @dataclass(frozen=True)
@@ -68,9 +69,10 @@ def interpret(measures: Measures, times: NDArray[np.float64], size: tuple[int, i
     """Shots and camera movement from the measures of (n,) frames."""
     count, duration = len(times), float(times[-1] - times[0])
     rate = (count - 1) / duration if duration > 0 else 1.0
-    cuts, flashes = find_cuts(measures, times)
+    rate = min(rate, _FASTEST)
+    cuts, jolts = find_cuts(measures, times)
     mixed = np.zeros(count, bool)
-    transitions = find_fades(measures, rate, cuts)
+    transitions = find_fades(measures, rate, cuts, jolts)
     for first, stop, _ in transitions:
         mixed[first:stop] = True
     transitions += find_dissolves(measures, rate, mixed)
@@ -81,8 +83,11 @@ def interpret(measures: Measures, times: NDArray[np.float64], size: tuple[int, i
     starts += [start for _, _, start in transitions if start is not None]
     firsts = np.unique([0, *starts])
 
-    clear = ~mixed & (measures["contrast"] >= BLANK)
+    lengths = np.diff(firsts, append=count)
+    clear = ~mixed & ~find_blanks(measures)
     moves = measures["move"] * (clear & np.roll(clear, 1))[:, None]
-    moves[[*firsts, *flashes]] = 0
+    moves[[*firsts, *jolts]] = 0
+    # A brief bright shot is no flash.
+    clear &= ~find_flashes(measures, rate) | (lengths < 2 * MOMENT * rate).repeat(lengths)
     camera = camera_path(steady(moves, rate, THUMBNAIL), firsts, THUMBNAIL, size)
     return Scan(firsts, camera, clear, measures, rate)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Self
+from typing import Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from ...extractors.keyframes.candidates import Candidates, propose
 from ...extractors.keyframes.selection import Method, select
@@ -15,9 +15,17 @@ from .embedding import EmbeddingSettings, EmbeddingStage
 
 
 class KeyframesSettings(EmbeddingSettings):
+    alternatives = ("count", "share")
+
     methods: list[Method] = Field(default=["shot", "coverage"], min_length=1)
     count: int | None = Field(default=None, ge=1)  # at most so many keyframes
     share: float | None = Field(default=None, gt=0, le=1)  # or this share of the sampled frames
+
+    @field_validator("methods")
+    @classmethod
+    def _in_order(cls, methods: list[Method]) -> list[Method]:
+        """The order means nothing, so it must not make two recipes differ."""
+        return [method for method in get_args(Method) if method in methods]
 
     @model_validator(mode="after")
     def _one_budget(self) -> Self:
@@ -41,7 +49,8 @@ class KeyframesStage(EmbeddingStage[KeyframesSettings]):
         scan, sampled = video.scan, video.timeline.sampled
         budget = self._budget(len(sampled))
         seconds = len(scan.clear) / scan.rate
-        limit = 4 * budget + 16 if budget else 2 * len(scan.starts) + 4 + round(seconds / 2)
+        # Each candidate costs a pass of the network, unless it is a sampled frame too.
+        limit = 4 * budget + 16 if budget else 2 * len(scan.starts) + 4 + round(seconds / 4)
         return propose(scan, limit, sampled - video.timeline.numbers[0])
 
     def wanted(self, video: Video) -> NDArray[np.int64]:
