@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from .entry import Entry
 from .errors import ManifestError
 from .folders import find_media, stem_of
-from .locations import absolute, is_folder, reaching, suffix_of
+from .locations import absolute, is_folder, suffix_of
 from .manifest import read_manifest
 from .matching import Library
 from .tables import MANIFEST_SUFFIXES
@@ -21,10 +21,7 @@ def read_corpus(
     With `videos`, the ids or paths of a manifest are matched to the files anywhere under that
     folder. A row whose file is missing stays in; a source that is missing is a ManifestError.
     """
-    library = None
-    if videos:
-        with reaching(videos):
-            library = Library(str(videos))
+    library = Library(str(videos)) if videos else None
     corpus: dict[str, Entry] = {}
     for source in sources:
         entries = _read_source(absolute(str(source)), library, id_column)

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from .errors import ManifestError
 from .folders import IMAGE_SUFFIXES, MEDIA_SUFFIXES, find_media
 from .locations import absolute, is_folder, name_of, open_bytes, suffix_of
 
@@ -24,7 +25,7 @@ class Library:
     def __init__(self, folder: str) -> None:
         self.folder = absolute(folder)
         if not is_folder(self.folder):
-            raise NotADirectoryError("--videos needs a folder, and this is a file")
+            raise ManifestError(f"{folder}: --videos needs a folder, and this is a file")
         self._names = _index((name_of(entry.id), entry.path) for entry in find_media(self.folder))
 
     def find(self, key: str) -> str | None:

@@ -1,0 +1,66 @@
+"""`vidgraph view`: the page of a store, with frames decoded again from the sources."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from ..manifests.entry import Entry
+from ..manifests.errors import ManifestError
+from ..manifests.matching import Library
+from ..manifests.stamps import stamps
+from ..pipeline.errors import VideoError
+from ..pipeline.stages.frames import FOLDER_FPS
+from ..pipeline.video.reader import Pixels
+from ..pipeline.video.reading import Renumbered, open_video
+from ..store.files import Url
+from ..store.reader import Record, Store
+from ..store.spec import Source
+from ..store.viewer.page import COUNT, write_page
+
+
+def view(
+    store: Url, out: Url, ids: Sequence[str] = (), videos: Url | None = None, count: int = COUNT
+) -> list[str]:
+    """Write the page for `ids`, or for a sample of `count` videos, and return the ids shown.
+
+    `videos` is a folder under which sources that have moved are looked for by name.
+    """
+    opened = Store(store)
+    library = Library(os.fspath(videos)) if videos else None
+
+    def frames(id: str, source: Source, numbers: Sequence[int]) -> Iterator[tuple[int, Pixels]]:
+        if path := _locate(opened[id], library):
+            with suppress(VideoError):  # The page then gets too few frames, and says so.
+                yield from _decode(opened[id], path, numbers)
+
+    return write_page(opened, out, ids, frames, count)
+
+
+def _locate(record: Record, library: Library | None) -> str | None:
+    source = record.source
+    entry = Entry(record.id, source.path, source.start, source.end, source.boxes)
+    with suppress(ManifestError):
+        if stamps([entry]) == [record.stamp]:
+            return source.path
+    # Copying changes a file's time and so its stamp: a copy is told by its frames in `_decode`.
+    with suppress(ValueError):
+        return library.find(source.path) if library else None
+    return None
+
+
+def _decode(record: Record, path: str, numbers: Sequence[int]) -> Iterator[tuple[int, Pixels]]:
+    """The frames, if the file has the size and the length of the one that was extracted."""
+    source, size = record.source, tuple(record["frames/size"].tolist())
+    fps = record.store.stages["frames"].settings.get("folder_fps", FOLDER_FPS)
+    with open_video(path, source.start, source.end, folder_fps=fps) as reader:
+        while reader.size == size:
+            with suppress(Renumbered):
+                if len(reader.numbers) != source.frames:
+                    # Extraction may have corrected a wrong index, as only decoding can.
+                    for _ in reader.walk():
+                        pass
+                if len(reader.numbers) == source.frames and np.isin(numbers, reader.numbers).all():
+                    yield from reader.frames(numbers)
+                return

@@ -1,0 +1,1 @@
+"""A store in the layouts that published trainers and other tools read."""

@@ -1,0 +1,85 @@
+"""The export formats and what each needs. Importing this costs nothing, for `--help`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..errors import StoreError
+
+if TYPE_CHECKING:
+    from ..files import Url
+    from ..reader import Store
+
+
+class Format(NamedTuple):
+    writer: str  # module.function, called with the records and an Output
+    needs: tuple[str, ...]  # arrays of each video, or tables of the store
+    recipe: str  # one that makes them
+
+
+_REGIONS = ("objects/boxes", "objects/features")
+FORMATS = {
+    "vgt": Format("vgt.write", (*_REGIONS, "appearance/features", "tracks/slots"), "vgt"),
+    "ovp": Format("arrays.write_ovp", ("appearance/features", "motion/features"), "ovp"),
+    "skill-concept": Format("regions.write_npz", _REGIONS, "skill-concept"),
+    "vret": Format("arrays.write_vret", (*_REGIONS, "graph/edges", "vectors/labels"), "vret"),
+    "butd-tsv": Format("regions.write_tsv", _REGIONS, "skill-concept"),
+    "mot": Format("mot.write", ("objects/boxes", "tracks/ids"), "default"),
+    "parquet": Format("parquet.write", ("objects/boxes",), "default"),
+}
+
+
+class Unfit(Exception):
+    """A video does not have what a format needs. `export` adds the recipe that would."""
+
+
+def export(
+    url: Url, format: str, out: Url, ids: Iterable[str] | None = None, split: str | None = None
+) -> int:
+    """Write videos to the local folder `out`, one at a time, and return how many.
+
+    `ids` defaults to every video that has not failed. `split` goes into the names of files that
+    hold many videos, so that several splits can share a folder.
+    """
+    from ..reader import Store
+    from .output import Output
+
+    if format not in FORMATS:
+        raise StoreError(f"there is no format {format!r}; choose from {', '.join(FORMATS)}")
+    if split is not None and not re.fullmatch(r"[\w-]{1,64}", split):
+        raise StoreError(f"a split is a word such as train or val, not {split!r}")
+    writer, needs, recipe = FORMATS[format]
+    module, function = writer.split(".")
+    store = Store(url)
+    chosen = _choose(store, ids)
+    try:
+        for id in chosen:
+            record = store[id]
+            if lacks := [name for name in needs if name not in record and name not in store.tables]:
+                raise Unfit(f"video {id!r} has no {', '.join(lacks)}")
+        with Output(out, format, split, store, len(chosen)) as output:
+            write = getattr(import_module(f".{module}", __package__), function)
+            write((store[id] for id in chosen), output)
+    except Unfit as error:
+        raise StoreError(
+            f"{store.url} cannot be exported as {format}: {error}. Extract with --recipe {recipe}."
+        ) from None
+    return len(chosen)
+
+
+def _choose(store: Store, ids: Iterable[str] | None) -> list[str]:
+    failures = store.failures
+    if ids is None:
+        ids = (id for id in store.ids if id not in failures)
+    chosen = [ids] if isinstance(ids, str) else list(dict.fromkeys(ids))
+    for id in chosen:
+        if id in failures:
+            raise StoreError(f"video {id!r} failed in {store.url}: {failures[id]}")
+        if id not in store:
+            raise StoreError(f"{store.url} has no video {id!r}")
+    if not chosen:
+        raise StoreError(f"there is no video of {store.url} to export")
+    return chosen

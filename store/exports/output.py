@@ -1,0 +1,124 @@
+"""The folder of an export. Files appear in it only once all of them are whole."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from hashlib import blake2b
+from pathlib import Path
+from typing import Self, TypeVar
+
+from ..errors import StoreError
+from ..files import TEMPORARY, Url
+from ..reader import Store
+from .names import file_name
+
+T = TypeVar("T")
+_LEDGER = ".vidgraph-export-"  # + format: a digest of the stages, then each file that we wrote
+
+
+class Output:
+    """Writers fill a hidden draft folder, whose files move into place on a clean exit."""
+
+    def __init__(self, out: Url, format: str, split: str | None, store: Store, count: int) -> None:
+        if "://" in os.fspath(out):
+            raise StoreError(f"{out}: exports go to a local folder; copy it from there")
+        self.store, self.split, self.count = store, split, count
+        self._folder = Path(out).expanduser()
+        self._draft = self._folder / f"{TEMPORARY}{format}-{split or ''}"
+        self._ledger = self._folder / f"{_LEDGER}{format}"
+        self._renamed: dict[str, object] = {}
+        self._stages = {
+            name: blake2b(json.dumps([s.settings, s.weights], sort_keys=True).encode()).hexdigest()
+            for name, s in store.stages.items()
+        }
+
+    def path(self, name: str) -> Path:
+        """Where to write the file that will be called `name`."""
+        path = self._draft / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists():  # `A` and `a`, on a disk that ignores case
+            raise StoreError(f"two videos would be written to {self._folder / name}")
+        return path
+
+    def split_path(self, stem: str, extension: str) -> Path:
+        """As `path`, for a file that holds many videos."""
+        return self.path(f"{stem}_{self.split}{extension}" if self.split else stem + extension)
+
+    def alias(self, id: str, name: T) -> T:
+        """Note that a video goes by `name`, for the map that is written beside the export."""
+        if str(name) != id:
+            self._renamed[id] = name
+        return name
+
+    def name(self, id: str) -> str:
+        return self.alias(id, file_name(id))
+
+    def __enter__(self) -> Self:
+        self._created = not self._folder.exists()
+        try:
+            self._check_folder()
+            shutil.rmtree(self._draft, ignore_errors=True)  # Left by a run that was killed.
+            self._draft.mkdir(parents=True)
+        except OSError as error:
+            raise self._explain(error) from error
+        return self
+
+    def __exit__(self, _: object, failure: BaseException | None, __: object) -> None:
+        try:
+            if isinstance(failure, OSError):
+                raise failure
+            if failure is None:
+                self._publish()
+        except OSError as error:
+            raise self._explain(error) from error
+        finally:
+            shutil.rmtree(self._draft, ignore_errors=True)
+            if self._created:
+                with suppress(OSError):  # It goes only if it is empty.
+                    self._folder.rmdir()
+
+    def _explain(self, error: OSError) -> StoreError:
+        return StoreError(f"cannot export to {self._folder}: {error.strerror or error}")
+
+    def _check_folder(self) -> None:
+        if self._ledger.exists():
+            with self._ledger.open() as ledger:
+                before = json.loads(ledger.readline())
+            if any(self._stages.get(name, digest) != digest for name, digest in before.items()):
+                raise StoreError(
+                    f"{self._folder} holds an export made with other settings or weights, which "
+                    "must not be mixed with this one: choose another folder"
+                )
+        elif not self._created and not any(self._folder.glob(f"{_LEDGER}*")):
+            for path in self._folder.iterdir():
+                if not path.name.startswith(TEMPORARY):
+                    raise StoreError(
+                        f"{self._folder} holds {path.name} and is not a vidgraph export: "
+                        "choose a new or empty folder"
+                    )
+
+    def _drafted(self) -> Iterator[str]:
+        for parent, _, names in os.walk(self._draft):
+            yield from (str(Path(parent, name).relative_to(self._draft)) for name in names)
+
+    def _publish(self) -> None:
+        if self._renamed:
+            self.split_path("ids", ".json").write_text(json.dumps(self._renamed, indent=1))
+        lines = self._ledger.read_text().splitlines() if self._ledger.exists() else []
+        ours = set(lines)
+        for name in self._drafted():
+            if json.dumps(name) not in ours and os.path.lexists(self._folder / name):
+                raise StoreError(
+                    f"{self._folder / name} was not written by this export: move it, or choose "
+                    "another folder"
+                )
+        with self._ledger.open("a") as ledger:
+            if not lines:
+                print(json.dumps(self._stages), file=ledger)
+            new = (line for line in map(json.dumps, self._drafted()) if line not in ours)
+            ledger.writelines(f"{line}\n" for line in new)
+        for name in self._drafted():
+            (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (self._draft / name).replace(self._folder / name)

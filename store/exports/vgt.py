@@ -1,0 +1,66 @@
+"""The two HDF5 files that VGT and CoVGT read."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arranging import Arrangement
+from ..reader import Record
+from .formats import Unfit
+from .names import numbers
+from .output import Output
+
+CLIPS, LENGTH = 8, 4
+
+
+def write(records: Iterable[Record], output: Output) -> None:
+    split = output.split = output.split or "train"
+    number_of = numbers(output.store.ids)
+    with (
+        h5py.File(regions_path := output.path("region_feat_n/regions"), "w") as regions,
+        h5py.File(output.path(f"frame_feat/app_feat_{split}.h5"), "w") as frames,
+        output.split_path("sizes", ".csv").open("w") as sizes,
+    ):
+        print("video_id,width,height", file=sizes)
+        for row, record in enumerate(records):
+            number = np.int64(output.alias(record.id, number_of[record.id]))
+            appearance, features, boxes = _clips(record)
+            print(number, *record["frames/size"], sep=",", file=sizes)
+            for file, values in (
+                (regions, {"ids": number, "feat": features, "bbox": boxes}),
+                (frames, {"ids": number, "resnet_features": appearance}),
+            ):
+                for name, value in values.items():
+                    file.require_dataset(name, (output.count, *value.shape), value.dtype)
+                    file[name][row] = value
+    regions_path.rename(regions_path.with_name(f"acregion_{CLIPS}c{boxes.shape[2]}b_{split}.h5"))
+
+
+def _clips(record: Record) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """float32 frame features (8, 4, D), region features (8, 4, N, D) and xyxy (8, 4, N, 4)."""
+    count = record.shape("frames/index")[0]
+    length = record.store.stages["tracks"].settings["clip_length"]
+    if (count, length) != (CLIPS * LENGTH, LENGTH):
+        raise Unfit(
+            f"video {record.id!r} has {count} frames in clips of {length}, "
+            f"not {CLIPS * LENGTH} in clips of {LENGTH}"
+        )
+    linked = Arrangement(record, None, LENGTH)
+    appearance, features, boxes = (
+        linked.array(name).astype(np.float32)
+        for name in ("appearance/features", "objects/features", "objects/boxes")
+    )
+    valid = linked.array("objects/valid")
+    # The loader reads no mask, so an empty slot repeats one of its frame's regions.
+    for frame in map(tuple, np.argwhere(~valid.all(-1))):
+        full, empty = np.flatnonzero(valid[frame]), np.flatnonzero(~valid[frame])
+        if len(full):
+            for array in features[frame], boxes[frame]:
+                array[empty] = array[full[empty % len(full)]]
+        else:
+            boxes[frame] = 0, 0, *record["frames/size"]
+            features[frame] = appearance[frame] if appearance.shape[-1] == features.shape[-1] else 0
+    return appearance, features, boxes
