@@ -13,10 +13,20 @@ from vidgraph.pipeline.video.reading import open_video
 
 from ..report import Row, main
 from ..speed.scan import scan_file
-from .edits import EFFECTS, SIZE, Frames, crop, labels, read_clip, save, single_shots, splice
+from .edits import (
+    EFFECTS,
+    FIRST_SEED,
+    SIZE,
+    Frames,
+    crop,
+    labels,
+    read_clip,
+    save,
+    single_shots,
+    splice,
+)
 
 TOLERANCE = 2  # frames
-FIRST_SEED = 1000  # the thresholds were chosen on seeds below 100
 FIXED_CAMERAS = ("vtest.avi", "TUD-Stadtmitte.mp4", "two_people_1080p.mp4", "asl_book.mkv")
 
 

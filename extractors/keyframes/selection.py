@@ -9,13 +9,14 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from .candidates import ALIKE, Candidates
+from .candidates import Candidates
 
 Method = Literal["shot", "change", "coverage"]
 
 # Cosine distances. With ResNet-50, unrelated pictures are about 0.85 apart.
 DUPLICATE = 0.03
 CHANGE = 0.25
+LOOKALIKE = 0.4  # distance times grey levels of difference: a network frets over dark pictures
 WORTHWHILE = 0.4  # distance times seconds that a frame must save when there is no budget
 NEIGHBOURS = 512  # a candidate is compared with so many around it, which keeps the work linear
 _MOVE = 12  # candidates that a keyframe may move by
@@ -24,8 +25,8 @@ _MOVE = 12  # candidates that a keyframe may move by
 class _Cover:
     """The keyframes so far, and how far each candidate is from the nearest of them."""
 
-    def __init__(self, candidates: Candidates, features: NDArray[Any]) -> None:
-        self.candidates = candidates
+    def __init__(self, candidates: Candidates, features: NDArray[Any], spacing: float) -> None:
+        self.candidates, self.spacing = candidates, spacing
         count = len(features)
         self.width = min(count, NEIGHBOURS)
         self.firsts = (np.arange(count) - self.width // 2).clip(0, count - self.width)
@@ -55,8 +56,10 @@ class _Cover:
     def is_duplicate(self, i: int) -> bool:
         """Whether a keyframe is the same picture, to the network or to the eye."""
         near, looks = self.around(i), self.candidates.looks
-        differences = np.square(looks[near][self.chosen[near]] - looks[i]).mean(1)
-        return bool(self.nearest[i] < DUPLICATE or (differences < ALIKE**2).any())
+        chosen = self.chosen[near]
+        levels = np.sqrt(np.square(looks[near][chosen] - looks[i]).mean(1))
+        alike = levels * self.distances[i, chosen] < LOOKALIKE
+        return bool(self.nearest[i] < self.spacing or alike.any())
 
     def add(self, i: int) -> None:
         self.chosen[i] = True
@@ -113,7 +116,9 @@ def select(
     candidates: Candidates, features: NDArray[Any], methods: Collection[Method], budget: int | None
 ) -> NDArray[np.int64]:
     """Positions of the keyframes, in order, among C candidates with (C, D) `features`."""
-    cover, count = _Cover(candidates, features), len(features)
+    count = len(features)
+    # Nobody asked for many frames, so a long calm shot should not get them by its length alone.
+    cover = _Cover(candidates, features, DUPLICATE if budget else CHANGE / 2)
     most = budget or count
     if "shot" in methods or ("coverage" in methods and budget):
         shots = np.split(np.arange(count), np.flatnonzero(np.diff(candidates.shots)) + 1)

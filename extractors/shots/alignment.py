@@ -15,10 +15,11 @@ Floats = NDArray[np.float32]
 
 TILE = 4  # view pixels; each tile has one vote, however strong its edges
 NOISE = 0.5  # squared grey levels; tiles with less gradient than this hardly vote
-PRECISION = 0.04  # thumbnail pixels; a tile that fits better than this gains little by it
+PRECISION = 0.03  # thumbnail pixels; a tile that fits better than this gains little by it
 BAR = 20  # no pixel of a letterbox bar is brighter
 _BLUR = 1.1
 _PHASES = 64
+_LARGEST_MOVE = np.array([0.2, 32, 24], np.float32)
 
 
 def _grid(length: int) -> Floats:
@@ -46,19 +47,24 @@ def _places(moves: Floats, height: int, width: int) -> tuple[Floats, Floats]:
     return scale * _grid(height) + moves[:, 2:], scale * _grid(width) + moves[:, 1:2]
 
 
-def view(grey: Floats, moves: Floats | None = None) -> Floats:
+def _inside(places: Floats, length: int) -> NDArray[np.bool_]:
+    """Whether view pixels are clear of both pictures' borders, where blur would imitate a zoom."""
+    return np.maximum(np.abs(places), np.abs(_grid(length))) < length / 2 - 1.5
+
+
+def _view(grey: Floats, moves: Floats) -> Floats:
     """(B, h/2, w/2) views of (B, h, w) thumbnails, with (B, 3) `moves` undone."""
     _, height, width = grey.shape
-    ys, xs = _places(np.zeros((1, 3), np.float32) if moves is None else moves, height, width)
+    ys, xs = _places(moves, height, width)
     down, across = _kernels(height)[0][_taps(ys, height)], _kernels(width)[0][_taps(xs, width)]
     return down @ grey @ across.swapaxes(1, 2)
 
 
-def tiles(images: Floats, size: int) -> Floats:
-    """(..., h, w) to (..., tiles, size * size)."""
-    *lead, height, width = images.shape
-    split = images.reshape(*lead, height // size, size, width // size, size)
-    return split.swapaxes(-3, -2).reshape(*lead, height * width // size**2, size * size)
+@cache
+def _tile_order(height: int, width: int) -> NDArray[np.intp]:
+    """(tiles, pixels): the places of each tile's pixels in a flattened view."""
+    places = np.arange(height * width).reshape(height // TILE, TILE, width // TILE, TILE)
+    return places.swapaxes(1, 2).reshape(-1, TILE**2)
 
 
 def shrink(images: Floats, size: int) -> Floats:
@@ -84,39 +90,59 @@ def picture_area(images: Floats) -> NDArray[np.bool_]:
     return clear(lit.any(2))[:, :, None] & clear(lit.any(1))[:, None]
 
 
-class Pairs:
-    """Aligns each thumbnail of `after` with the one of `before`; both are (B, h, w)."""
+class Alignment:
+    """Aligns each of (B + 1, h, w) consecutive thumbnails with the one before it."""
 
-    def __init__(self, before: Floats, after: Floats) -> None:
-        _, height, width = before.shape
-        self._after = after
+    def __init__(self, grey: Floats) -> None:
+        _, height, width = grey.shape
+        self._after = grey[1:]
         ys, xs = _grid(height), _grid(width)
         down, down_slope = (kernel[_taps(ys, height)] for kernel in _kernels(height))
         across, across_slope = (kernel[_taps(xs, width)].T.copy() for kernel in _kernels(width))
-        rows = down @ before
-        self.views = rows @ across
-        along_x, along_y = rows @ across_slope, down_slope @ before @ across
-        self._slopes = np.stack([along_x * xs + along_y * ys[:, None], along_x, along_y], axis=1)
-        self._area = picture_area(self.views)
+        columns = grey @ across
+        self.views = down @ columns  # (B + 1, h/2, w/2)
+        self.area = picture_area(self.views)
+        # What a zoom, a pan and a tilt would do to each pixel, and what really happened to it.
+        self._terms = terms = np.empty((len(grey) - 1, 4, len(ys), len(xs)), np.float32)
+        terms[:, 1], terms[:, 2] = down @ grey[:-1] @ across_slope, down_slope @ columns[:-1]
+        terms[:, 0] = terms[:, 1] * xs + terms[:, 2] * ys[:, None]
 
-    def refine(self, which: NDArray[np.intp], moves: Floats) -> tuple[Floats, Floats]:
+    def solve(self) -> tuple[Floats, Floats]:
+        """(B, 3) moves of up to about a third of the picture, and the views with them undone."""
+        count, aligned = len(self._after), self.views[1:].copy()
+        moves, error = self._refine(np.arange(count), np.zeros((count, 3), np.float32), aligned)
+        lost = np.flatnonzero(error > 0.4)
+        if len(lost):
+            shifts = self._shifts(lost)
+            far, far_error = self._refine(lost, shifts, _view(self._after[lost], shifts))
+            better = far_error < 0.8 * error[lost]
+            moves[lost[better]] = far[better]
+        moving = np.flatnonzero(np.abs(moves * [20, 1, 1]).max(1) > 0.25)
+        if len(moving):
+            aligned[moving] = _view(self._after[moving], moves[moving])
+            moves[moving], _ = self._refine(moving, moves[moving], aligned[moving])
+        return moves.clip(-_LARGEST_MOVE, _LARGEST_MOVE), aligned
+
+    def _refine(
+        self, which: NDArray[np.intp], moves: Floats, aligned: Floats
+    ) -> tuple[Floats, Floats]:
         """One robust Lucas-Kanade step from `moves`, and the typical tile's error in pixels."""
-        after = self._after[which]
-        _, height, width = after.shape
+        _, height, width = self._after.shape
         ys, xs = _places(moves, height, width)
-        in_view = (np.abs(ys) < height / 2)[:, :, None] & (np.abs(xs) < width / 2)[:, None]
-        change = view(after, moves if moves.any() else None) - self.views[which]
-        terms = np.concatenate([self._slopes[which], change[:, None]], axis=1)
-        area = (self._area[which] & in_view).astype(np.float32)
+        in_view = _inside(ys, height)[:, :, None] & _inside(xs, width)[:, None]
+        area = (self.area[which] & in_view).astype(np.float32)
+        terms = self._terms[which]
+        terms[:, 3] = aligned - self.views[which]
         terms *= area[:, None]
-        step, error, textured = _fit(tiles(terms, TILE).swapaxes(1, 2))
+        order = _tile_order(*area.shape[1:])[:, None] + area[0].size * np.arange(4)[:, None]
+        step, error, textured = _fit(terms.reshape(len(which), -1).take(order, axis=1))
         # On a plain ground the only edges are those of things, which say nothing of the camera.
-        plain = textured < 0.45 * area.mean((1, 2))
+        plain = textured < 0.45 * self.area[which].mean((1, 2))
         return (moves + (1 + moves[:, :1]) * step) * ~plain[:, None], error * ~plain
 
-    def shifts(self, which: NDArray[np.intp]) -> Floats:
+    def _shifts(self, which: NDArray[np.intp]) -> Floats:
         """Large pans, to the nearest view pixel, by phase correlation."""
-        pair = np.stack([self.views[which], view(self._after[which])])
+        pair = np.stack([self.views[which], self.views[which + 1]])
         height, width = pair.shape[2:]
         window = np.outer(np.hanning(height + 2)[1:-1], np.hanning(width + 2)[1:-1]) ** 0.5
         pair -= pair.mean((2, 3), keepdims=True)
@@ -134,35 +160,21 @@ def _fit(terms: Floats) -> tuple[Floats, Floats, Floats]:
     Also returns the typical tile's error, and the share of tiles that have any texture.
     """
     # Without its mean, a tile is blind to a change of exposure.
-    terms = terms @ (np.eye(TILE**2, dtype=np.float32) - 1 / TILE**2)
-    moments = terms @ terms.swapaxes(2, 3).copy()
+    centring = np.eye(TILE**2, dtype=np.float32) - 1 / TILE**2
+    terms = (terms.reshape(len(terms), -1, TILE**2) @ centring).reshape(terms.shape)
+    moments = terms @ terms.swapaxes(2, 3).copy()  # contiguous operands multiply faster
     texture = moments[..., 1, 1] + moments[..., 2, 2]
     vote = texture / (texture + NOISE * TILE**2)
     moments = moments.reshape(*texture.shape, 16) / (texture + NOISE * TILE**2)[..., None]
     move = np.zeros((len(terms), 4, 1), np.float32)
     move[:, 3] = 1
-    damping = np.diag(np.float32([100, 0.1, 0.1]))
-    for _ in range(4):
+    damping = np.diag(np.array([100, 0.1, 0.1], np.float32))
+    for _ in range(4):  # reweighted least squares
         squares = (moments @ (move * move.swapaxes(1, 2)).reshape(-1, 16, 1))[..., 0]
         squares = np.abs(squares) + PRECISION**2
-        weights = squares**-1.5
+        weights = 1 / (squares * np.sqrt(squares))
         weights /= (weights * vote).sum(1, keepdims=True) / 100 + 1e-3
         system = (weights[:, None] @ moments).reshape(-1, 4, 4)
         move[:, :3] = -np.linalg.solve(system[:, :3, :3] + damping, system[:, :3, 3:])
     error = np.exp((vote * np.log(squares)).sum(1) / (2 * vote.sum(1) + 1e-6))
     return move[:, :3, 0], error, (vote > 0.2).mean(1)
-
-
-def align(before: Floats, after: Floats) -> Floats:
-    """(B, 3) moves from `before` to `after`, of up to about a third of the picture."""
-    pairs = Pairs(before, after)
-    moves, error = pairs.refine(np.arange(len(before)), np.zeros((len(before), 3), np.float32))
-    lost = np.flatnonzero(error > 0.4)
-    if len(lost):
-        far, far_error = pairs.refine(lost, pairs.shifts(lost))
-        better = far_error < 0.8 * error[lost]
-        moves[lost[better]] = far[better]
-    moving = np.flatnonzero(np.abs(moves * np.float32([20, 1, 1])).max(1) > 0.25)
-    if len(moving):
-        moves[moving] = pairs.refine(moving, moves[moving])[0]
-    return moves.clip(np.float32([-0.2, -32, -24]), np.float32([0.2, 32, 24]))

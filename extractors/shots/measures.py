@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .alignment import Floats, align, picture_area, shrink, view
+from .alignment import Alignment, Floats, shrink
 from .mismatch import mismatch
 
 MEASURES = np.dtype(
@@ -30,24 +30,32 @@ def measure(thumbnails: NDArray[np.uint8]) -> Measures:
     planes = thumbnails.transpose(0, 3, 1, 2).astype(np.float32, order="C")
     count, _, height, width = planes.shape
     grey = (_LUMA @ planes.reshape(count, 3, -1)).reshape(count, height, width)
-    before, after = grey[:-1], grey[1:]
-    measures = np.empty(count - 1, MEASURES)
-    measures["layout"] = shrink(after, 4).round()
+    alignment = Alignment(grey)
+    views = alignment.views
+    measures = np.zeros(count - 1, MEASURES)
+    measures["layout"] = shrink(grey[1:], 4).round()
     measures["colours"] = shrink(planes[1:], 8).round()
-    measures["move"] = moves = align(before, after)
-    views = view(grey)
-    measures["mismatch"] = mismatch(views[:-1], view(after, moves))
-    measures["contrast"] = _contrast(views[1:])
-    fine = np.square(np.diff(after, axis=1)).mean((1, 2))
-    measures["detail"] = fine + np.square(np.diff(after, axis=2)).mean((1, 2))
+    measures["move"], aligned = alignment.solve()
+    measures["contrast"] = contrast = _contrast(views[1:], alignment.area[1:])
+    # Most frames of most videos are too like the last for the mismatch to be worth finding.
+    changed = np.flatnonzero(_power(aligned - views[:-1]) > np.square(contrast / 20))
+    measures["mismatch"][changed] = mismatch(views[changed], aligned[changed])
+    lines = grey[1:].reshape(count - 1, -1)
+    measures["detail"] = _power(grey[1:, :, 1:] - grey[1:, :, :-1]) + _power(
+        lines[:, width:] - lines[:, :-width]
+    )
     return measures
 
 
-def _contrast(views: Floats) -> Floats:
-    area = picture_area(views).astype(np.float32)
-    area /= area.sum((1, 2), keepdims=True)
-    mean = (views * area).sum((1, 2), keepdims=True)
-    return np.sqrt((np.square(views - mean) * area).sum((1, 2)))
+def _power(images: Floats) -> Floats:
+    values = images.reshape(len(images), -1)
+    return np.vecdot(values, values) / values.shape[1]
+
+
+def _contrast(views: Floats, area: NDArray[np.bool_]) -> Floats:
+    values, weights = views.reshape(len(views), -1), area.reshape(len(views), -1).astype(np.float32)
+    weights /= weights.sum(1, keepdims=True)
+    return np.sqrt(np.vecdot(np.square(values - np.vecdot(values, weights)[:, None]), weights))
 
 
 def unlike(measures: Measures, first: NDArray[np.int64], second: NDArray[np.int64]) -> Floats:
