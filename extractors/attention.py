@@ -1,4 +1,4 @@
-"""Attention in bfloat16 on processors without AMX, where torch's kernel is no faster than float32."""
+"""Attention in bfloat16 on processors without AMX, where torch's own kernel is slow."""
 
 from collections.abc import Callable
 from typing import Any

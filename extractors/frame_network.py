@@ -1,16 +1,24 @@
 """One vector a frame, from any timm model."""
 
+import logging
 import math
+from dataclasses import replace
 
 import torch
 from timm.data import resolve_model_data_config
 from torch import Tensor
 from torch.nn import functional as F
 
+from .dead_leaves import dead_leaves
 from .device import Device
 from .preprocessing import Normalize, resize
 from .timm_models import load_timm
 from .tuning import tune
+
+log = logging.getLogger(__name__)
+
+# Half precision must agree this well with float32 on a test picture, or the model goes without it.
+LEAST_COSINE = 0.995
 
 
 class FrameNetwork:
@@ -35,10 +43,26 @@ class FrameNetwork:
         self.crop_mode = "squash" if squash else config["crop_mode"]
         self.crop_share = 1.0 if squash else config["crop_pct"]
         self.interpolation = "bilinear" if config["interpolation"] == "bilinear" else "bicubic"
-        self.normalize = Normalize(config["mean"], config["std"], device.dtype).to(device.torch)
+        self.normalize = Normalize(config["mean"], config["std"], torch.float32).to(device.torch)
         mean_colour = [round(255 * value) for value in config["mean"]]
         self.fill = torch.tensor(mean_colour, dtype=torch.uint8, device=device.torch).view(3, 1, 1)
-        self.network = tune(network, device)
+        if device.dtype == torch.float32:
+            self.network = tune(network, device)
+            return
+        picture = self.normalize(self.crop(device.upload(list(dead_leaves(1, 256, 256)))))
+        expected = network.to(device.torch)(picture)
+        self.network = tune(network, device, exact_start=True)
+        if not self._agrees(picture, expected):
+            log.warning("%s is not accurate in half precision, so it runs in float32", model)
+            exact = replace(device, dtype=torch.float32)
+            self.network = tune(load_timm(model, weights, size), exact)
+
+    def _agrees(self, picture: Tensor, expected: Tensor) -> bool:
+        try:
+            found = self.network(picture).float()
+        except RuntimeError:  # some models make float32 tensors of their own and mix them in
+            return False
+        return bool(F.cosine_similarity(found, expected) >= LEAST_COSINE)
 
     def __call__(self, pixels: Tensor) -> Tensor:
         """(B, H, W, 3) uint8 RGB to (B, D) float32."""

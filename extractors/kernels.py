@@ -53,9 +53,13 @@ class FusedConv(nn.Module):
             and conv.in_channels % 8 == 0
             and _cudnn_fuses(device)
         )
+        # Not parameters, so that converting the module around them leaves them as they are.
+        weight, bias = weight.detach(), bias.detach()
         self.geometry = geometry = (conv.padding, conv.stride, conv.dilation, conv.groups)
         self.weight = weight = weight.to(device.torch, self.dtype, memory_format=self.layout)
         self.bias = bias.to(device.torch, self.dtype)
+        # Rounded biases cost ResNet-50 as much accuracy as rounded weights. One kernel takes these.
+        self.exact_bias = bias
         self.packed = PackedWeight(
             lambda shape: torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, shape)
         )
@@ -66,7 +70,8 @@ class FusedConv(nn.Module):
         fusable = len(x) > 0 and (residual is None or self._fits(x, residual))
         padding, stride, dilation, groups = self.geometry
         if self.onednn and fusable:
-            ops, conv = torch.ops.mkldnn, (self.packed(x.shape), self.bias, *self.geometry)
+            bias = self.exact_bias if residual is None else self.bias
+            ops, conv = torch.ops.mkldnn, (self.packed(x.shape), bias, *self.geometry)
             if residual is None:
                 return ops._convolution_pointwise(x, *conv, self.activation, [], "none")
             after = ("add", None, "relu" if self.activation == "relu" else None, [], None)

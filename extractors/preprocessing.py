@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -12,14 +14,23 @@ def resize(
 ) -> Tensor:
     """(B, H, W, 3) uint8 to (B, 3, height, width) uint8, channels-last, antialiased.
 
-    The CPU's fast integer kernel is torchvision's, and now and then a level off PIL. With `exact`,
-    and on a GPU, the work is done in float32, rounding and clipping after each axis as PIL does.
+    The CPU's fast kernel is torchvision's, and now and then a level off PIL. With `exact`, PIL
+    itself does the work there.
     """
     images = pixels.permute(0, 3, 1, 2)
     if images.shape[2:] == size:
         return images
-    if images.device.type == "cpu" and not exact:
+    if images.device.type != "cpu":
+        return resize_in_float(images, size, mode)
+    if not exact:
         return F.interpolate(images, size, mode=mode, antialias=True)
+    how = Image.Resampling[mode.upper()]
+    resized = [np.asarray(Image.fromarray(each).resize(size[::-1], how)) for each in pixels.numpy()]
+    return torch.from_numpy(np.stack(resized)).permute(0, 3, 1, 2)
+
+
+def resize_in_float(images: Tensor, size: tuple[int, int], mode: str) -> Tensor:
+    """For devices with no uint8 kernel. Like PIL, it rounds and clips after each axis."""
     values = images.float()
     for step in ((images.shape[2], size[1]), size):
         values = F.interpolate(values, step, mode=mode, antialias=True)

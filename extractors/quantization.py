@@ -6,10 +6,7 @@ import torch
 from torch import Tensor, fx, nn
 
 from .kernels import FusedConv
-from .tuning import layer_of
-
-# Room above the largest activation in the calibration images.
-HEADROOM = 1.0
+from .patterns import convert_for, first_block, layer_of
 
 Coding = tuple[float, int]  # a uint8 q stands for (q - zero) * step
 
@@ -23,7 +20,7 @@ class Int8Conv(nn.Module):
         self.steps = steps = (weight.abs().amax((1, 2, 3)) / 127).clamp(min=1e-12)
         integers = (weight / steps.view(-1, 1, 1, 1)).round().to(torch.int8).contiguous()
         self.zeros = torch.zeros(len(steps), dtype=torch.int64)
-        self.bias, self.activation = conv.bias.float(), conv.activation
+        self.bias, self.activation = conv.exact_bias, conv.activation
         self.source, self.result, self.residual = source, result, residual
         padding, stride, dilation, groups = conv.geometry
         self.geometry = (stride, padding, dilation, groups)
@@ -37,12 +34,12 @@ class Int8Conv(nn.Module):
         last: Any = (self.activation, [], "")
         if residual is None:
             return conv(*first, *then, *last)
-        total = residual if reuse else residual.clone()
+        total = residual if reuse else residual.clone()  # the kernel always sums in place
         return conv.binary(*first, total, *then, *self.residual, "sum", 1.0, *last)
 
 
 def _encode(x: Tensor, step: float, zero: int) -> Tensor:
-    return x.float().mul(1 / step).add_(zero + 0.5).clamp_(0, 255).to(torch.uint8)
+    return torch.add(x.new_tensor(zero), x, alpha=1 / step).round_().clamp_(0, 255).to(torch.uint8)
 
 
 def _decode(q: Tensor, step: float, zero: int, dtype: torch.dtype) -> Tensor:
@@ -66,33 +63,30 @@ class _Ranges(fx.Interpreter):
 
     def coding(self, node: fx.Node) -> Coding:
         low, high = self.ranges[node]
-        step = max(high - low, 1e-6) * HEADROOM / 255
-        return step, round(-low * HEADROOM / step)
+        step = max(high - low, 1e-6) / 255
+        return step, round(-low / step)
 
 
 @torch.inference_mode()
 def quantize(network: fx.GraphModule, images: Tensor) -> None:
     """Convert a result of `tune` in place, with the ranges that (B, 3, H, W) `images` give.
 
-    The first convolution, which sees three channels and gains little, stays as it is.
+    The stem and first block stay as they are: eight bits would lose faint detail there.
     """
     observed, graph = _Ranges(network), network.graph
     for image in images.split(1):
         observed.run(image)
-    chosen = [node for node in graph.nodes if isinstance(layer_of(node), FusedConv)][1:]
-    encoded: dict[fx.Node, fx.Node] = {node: node for node in chosen}
+    kept = first_block(graph)
+    chosen = [n for n in graph.nodes if isinstance(layer_of(n), FusedConv) and n not in kept]
+    dtype = layer_of(chosen[0]).dtype
     for node in chosen:
-        conv, inputs, result = layer_of(node), node.all_input_nodes, observed.coding(node)
-        codings = [observed.coding(each) for each in inputs]
-        network.add_module(str(node.target), Int8Conv(conv, codings[0], result, codings[-1]))
-        for each, coding in zip(inputs, codings, strict=True):
-            if each not in encoded:
-                with graph.inserting_before(node):
-                    encoded[each] = graph.call_function(_encode, (each, *coding))
-            node.replace_input_with(each, encoded[each])
-        if others := [user for user in node.users if user not in chosen]:
-            with graph.inserting_after(node):
-                decoded = graph.call_function(_decode, (node, *result, conv.dtype))
-            for user in others:
-                user.replace_input_with(node, decoded)
+        inputs = [observed.coding(each) for each in node.all_input_nodes]
+        layer = Int8Conv(layer_of(node), inputs[0], observed.coding(node), inputs[-1])
+        network.add_module(str(node.target), layer)
+    for node in observed.ranges:
+        crossing = [user for user in node.users if (user in chosen) != (node in chosen)]
+        if node in chosen:
+            convert_for(crossing, node, _decode, *observed.coding(node), dtype)
+        else:
+            convert_for(crossing, node, _encode, *observed.coding(node))
     network.recompile()

@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 
 HOW_TO_SUPPLY = "Download it elsewhere and give its path as the stage's `weights` setting"
 TIMM_FILES = ("model.safetensors", "open_clip_model.safetensors", "pytorch_model.bin")
+# timm's own choices for the commonest bare names; asking it would cost a rerun seconds of imports.
+DEFAULT_TAGS = {"vgg16": "vgg16.tv_in1k"} | {
+    f"resnet{depth}": f"resnet{depth}.{'a1h' if depth > 50 else 'a1'}_in1k"
+    for depth in (18, 34, 50, 101, 152)
+}
 # Where training scripts keep the weights in a checkpoint, and what their wrappers put before names.
 STATE_KEYS = ("state_dict", "model", "model_state_dict", "model_state")
 WRAPPER_PREFIXES = ("module.", "_orig_mod.")
@@ -87,7 +92,8 @@ def timm_file(model: str, weights: str | None) -> Path:
         return local_file(weights)
     if model.startswith(("hf-hub:", "hf_hub:")):
         return hub_file(model.partition(":")[2], *TIMM_FILES)
-    if found := _cached(f"timm/{model.removeprefix('timm/')}", TIMM_FILES):
+    name = model.removeprefix("timm/")
+    if found := _cached(f"timm/{DEFAULT_TAGS.get(name, name)}", TIMM_FILES):
         return found
     from .timm_models import published_file
 

@@ -77,7 +77,8 @@ class Detr:
         if "transformer.input_projection.weight" in state:
             state["transformer.input_projection.weight"].squeeze_((-2, -1))
         self.size = size
-        self.stride = 16 if config.get("dilation") else 32
+        backbone = config.get("backbone_config") or {}
+        self.stride = backbone.get("output_stride") or (16 if config.get("dilation") else 32)
         resnet = _resnet_for(state, self.stride)
         transformer = DetrTransformer(config, resnet.num_features, len(detr_labels(model)))
         load_exactly(nn.ModuleDict({"backbone": resnet, "transformer": transformer}), state, path)
