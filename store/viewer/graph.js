@@ -35,7 +35,23 @@ function layOut(objects, pairs, width, height, margin) {
   if (points.length === 2) points[1].y = points[0].y;
   stretch("x", width, margin * 2, margin * 2);
   stretch("y", height, margin, margin * 1.5);
+  separate(points, width, height, margin);
   return points;
+}
+
+// Linked nodes end up close together. Part them, as far as there is room for their names and arrows.
+function separate(points, width, height, margin) {
+  const room = Math.min(150, 0.8 * Math.sqrt((width * height) / points.length));
+  for (let round = 0; round < 60; round++) {
+    for (const point of points) {
+      for (const other of points) {
+        const dx = point.x - other.x, dy = point.y - other.y, gap = Math.hypot(dx / 1.25, dy);
+        if (!gap || gap >= room) continue;
+        point.x = Math.max(margin * 2, Math.min(width - margin * 2, point.x + (dx * (room - gap)) / gap / 3));
+        point.y = Math.max(margin, Math.min(height - margin * 1.5, point.y + (dy * (room - gap)) / gap / 3));
+      }
+    }
+  }
 }
 
 function node(video, frame, object, { x, y }, radius) {
@@ -43,13 +59,13 @@ function node(video, frame, object, { x, y }, radius) {
   const side = Math.max(1, Math.min(box.width, box.height));
   // The top of a tall box, where a person's head is.
   const crop = `${box.x + (box.width - side) / 2} ${box.y} ${side} ${side}`;
-  const square = { x: -radius, y: -radius, width: 2 * radius, height: 2 * radius };
+  const id = `crop-${object.slot}`;
   return svg("g", {
     class: "node", style: tintOf(object), transform: `translate(${x} ${y})`,
     "data-key": keyOf(object, frame),
   },
-  svg("g", { "clip-path": "url(#disc)" }, svg("svg", { ...square, viewBox: crop }, picture(video, frame))),
-  svg("circle", { r: radius }),
+  svg("pattern", { id, width: 1, height: 1, viewBox: crop }, picture(video, frame)),
+  svg("circle", { r: radius, fill: `url(#${id})` }),
   svg("text", { y: radius + 16 }, nameOf(object.label, object.track)));
 }
 
@@ -77,15 +93,26 @@ function arrow(a, b, radius, bow) {
   };
 }
 
+// The least bow, from `least` up, at which the arrow passes through no other node.
+function clearArrow(a, b, points, radius, least) {
+  const others = points.filter((point) => point !== a && point !== b);
+  const blocked = ({ at }) => [0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8].map(at).some(({ x, y }) =>
+    others.some((other) => Math.hypot(other.x - x, other.y - y) < radius + 12));
+  const arrows = [least, 2.5 * radius, -2.5 * radius, 4 * radius].map((bow) => arrow(a, b, radius, bow));
+  return arrows.find((one) => !blocked(one)) ?? arrows[0];
+}
+
 // The words go where along the arrow they cover least of what is `taken`.
 function caption(words, at, taken) {
-  const width = 6.5 * Math.max(...words.map((word) => word.length)), height = 13 * words.length;
+  const each = words.length > 2 ? 2 : 1;
+  const lines = words.flatMap((_, i) => (i % each ? [] : words.slice(i, i + each).join(", ")));
+  const width = 6.5 * Math.max(...lines.map((line) => line.length)), height = 13 * lines.length;
   const cover = (spot) => taken.reduce((sum, other) => sum +
     Math.max(0, (width + other.width) / 2 - Math.abs(spot.x - other.x)) *
     Math.max(0, (height + other.height) / 2 - Math.abs(spot.y - other.y)), 0);
   const { x, y } = [0.5, 0.4, 0.6, 0.3, 0.7, 0.2].map(at).sort((a, b) => cover(a) - cover(b))[0];
   taken.push({ x, y, width, height });
-  return svg("text", { y: y - height / 2 - 3 }, words.map((word) => svg("tspan", { x, dy: 13 }, word)));
+  return svg("text", { y: y - height / 2 - 3 }, lines.map((line) => svg("tspan", { x, dy: 13 }, line)));
 }
 
 function drawGraph(video, frame, wanted) {
@@ -109,14 +136,14 @@ function drawGraph(video, frame, wanted) {
   const points = layOut(objects, pairs, width, height, radius + 10);
   const taken = points.map(({ x, y }) => ({ x, y: y + 9, width: 2 * radius + 16, height: 2 * radius + 22 }));
   const edges = pairs.map(({ from, to, words }) => {
-    const { at, shapes } = arrow(points[from], points[to], radius, byPair.has(`${to} ${from}`) ? 44 : 12);
+    const bow = byPair.has(`${to} ${from}`) ? 1.5 * radius : 10;
+    const { at, shapes } = clearArrow(points[from], points[to], points, radius, bow);
     return svg("g", {
       class: words.includes(wanted) ? "edge wanted" : "edge", style: tintOf(objects[from]),
       "data-of": `${keyOf(objects[from], frame)} ${keyOf(objects[to], frame)}`,
     }, shapes, caption(words, at, crowded ? taken.slice(0, points.length) : taken));
   });
   fill("graph", svg("svg", { viewBox: `0 0 ${width} ${height}`, class: crowded ? "crowded" : "" },
-    svg("clipPath", { id: "disc" }, svg("circle", { r: radius })),
     edges,
     objects.map((object, i) => node(video, frame, object, points[i], radius))));
 }

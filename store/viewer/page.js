@@ -3,12 +3,13 @@
 const { corpus, videos } = JSON.parse(byId("data").textContent);
 const state = { video: null, row: 0, chosen: null, labels: null, relations: null, timer: null };
 
-// The frame that shows most of what the filters ask for; otherwise the one with most to see.
+// The frame that shows most of what the filters ask for; otherwise one that is full but not crowded.
 function bestRow(video) {
   const worth = video.frames.map(({ objects, edges }) =>
     1000 * objects.some((object) => object.sure && object.label === state.labels) +
     1000 * edges.some(([, predicate]) => predicate === state.relations) +
-    Math.min(5, objects.filter((object) => object.sure).length));
+    100 * objects.some((object) => object.sure) -
+    Math.abs(5 - objects.filter((object) => object.sure).length));
   return worth.indexOf(Math.max(...worth));
 }
 
