@@ -105,7 +105,7 @@ class Arrangement:
 
         return Pending((*places.shape, *shape[axes:]), dtype, fill)
 
-    def _array(self, name: str) -> NDArray[Any]:
+    def array(self, name: str) -> NDArray[Any]:
         shape, dtype, fill = self.pending(name)
         fill(out := np.empty(shape, dtype))
         return out
@@ -130,10 +130,10 @@ class Arrangement:
     def _computed(self, name: str) -> NDArray[Any] | None:
         match name, bool(self._top or self._clip_length):
             case "objects/relative_boxes", _:
-                boxes = relative_boxes(self._array("objects/boxes"), self._record["frames/size"])
-                return np.asarray(boxes * self._array("objects/valid")[..., None])
+                boxes = relative_boxes(self.array("objects/boxes"), self._record["frames/size"])
+                return np.asarray(boxes * self.array("objects/valid")[..., None])
             case "graph/adjacency", _:
-                valid = self._array("objects/valid")
+                valid = self.array("objects/valid")
                 slots = valid.shape[-1]
                 adjacency = normalised_adjacency(self._edges[0], valid.reshape(-1, slots))
                 return adjacency.reshape(*valid.shape, slots)

@@ -2,30 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import default_collate, get_worker_info
+from torch.utils.data import default_collate
+
+from .buffers import allocate
 
 _EDGE_LISTS = ("graph/edge_type", "graph/edge_weight")
 _PADDING = {"tracks/ids": -1}  # 0 is an identity
-
-
-def allocate(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-    """Memory for a batch. In a worker it is shared, so the batch is handed over without a copy."""
-    size = math.prod(shape) * dtype.itemsize
-    if not size:
-        return torch.empty(shape, dtype=dtype)
-    if get_worker_info():
-        storage = torch.UntypedStorage._new_shared(size)  # as `default_collate` does
-    else:
-        # NumPy asks for huge pages; with torch's allocator, page faults cost more than the read.
-        storage = torch.from_numpy(np.empty(size, np.uint8)).untyped_storage()
-    return torch.empty(0, dtype=dtype).set_(storage, 0, tuple(shape))
 
 
 def collate(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -44,7 +31,7 @@ def collate(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
             batch[name] = torch.cat(values)
         elif isinstance(values[0], Tensor) and values[0].ndim:
             batch[name] = _pad(name, values)
-            lengths = torch.tensor([len(value) for value in values])
+            lengths = torch.tensor([value.shape[0] for value in values])
             batch[f"{name}_mask"] = torch.arange(batch[name].shape[1]) < lengths[:, None]
         else:
             batch[name] = default_collate(values)
@@ -71,7 +58,7 @@ def _pad(name: str, values: list[Tensor]) -> Tensor:
         )
         and getattr(out, "is_batch", False)
     ):
-        out = allocate(shape, first.dtype)
+        out = allocate(name, shape, first.dtype)
         for row, value in zip(out, values, strict=True):
             row[: len(value)] = value
     for i, value in enumerate(values):

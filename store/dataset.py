@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from .arranging import DERIVED, Arrangement, Pending
-from .batches import allocate, collate
+from .batches import collate
+from .buffers import LARGE, allocate
 from .encoding import hash64
 from .errors import ChangedError, StoreError
 from .files import Url
@@ -132,23 +133,29 @@ class Dataset(torch.utils.data.Dataset[Item]):
             return [arrangement.pending(name) for name in names]
 
         items: list[Item] = [{"id": id} if "id" in self.arrays else {} for id in ids]
-        jobs = []
-        for name, column in zip(names, zip(*each(prepare, ids), strict=True), strict=True):
-            for item, pending, tensor in zip(items, column, _tensors(column), strict=True):
+        prepared = each(prepare, ids)
+        for name, column in zip(names, zip(*prepared, strict=True), strict=True):
+            for item, tensor in zip(items, _tensors(name, column), strict=True):
                 item[name] = tensor
-                jobs.append((pending, tensor.numpy()))
-        each(lambda job: job[0].fill(job[1]), jobs)
+
+        def fill(i: int) -> None:
+            for name, pending in zip(names, prepared[i], strict=True):
+                pending.fill(items[i][name].numpy())
+
+        # Threads keep a disk or a network busy, and copying and checking release the GIL.
+        large = sum(items[0][name].nbytes for name in names) >= LARGE
+        each(fill, range(len(ids)), threads=4 if large else 1)
         return items
 
 
-def _tensors(column: Sequence[Pending]) -> list[Tensor]:
+def _tensors(name: str, column: Sequence[Pending]) -> list[Tensor]:
     """Memory for one array of each item: rows of one padded batch, where they can be stacked."""
     first = column[0]
     alike = all((p.dtype, p.shape[1:]) == (first.dtype, first.shape[1:]) for p in column)
     if len(column) == 1 or not alike or not first.shape:
         return [torch.from_numpy(np.empty(p.shape, p.dtype)) for p in column]
     shape = (len(column), max(p.shape[0] for p in column), *first.shape[1:])
-    batch = allocate(shape, torch.from_numpy(np.empty(0, first.dtype)).dtype)
+    batch = allocate(name, shape, torch.from_numpy(np.empty(0, first.dtype)).dtype)
     batch.is_batch = True  # type: ignore[attr-defined]
     return [batch[i, : pending.shape[0]] for i, pending in enumerate(column)]
 

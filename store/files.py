@@ -30,6 +30,8 @@ class Folder:
     What is absent raises FileNotFoundError when read; any other fault is a StoreError.
     """
 
+    requests = 1  # that are worth having in flight
+
     def __init__(self, url: str) -> None:
         self.url = url
 
@@ -154,13 +156,20 @@ class Folder:
         # Others may be removing it too, and NFS keeps files that a reader has open.
         shutil.rmtree(self.place(path), ignore_errors=True)
 
-    def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-        """Apply a function that reads files: at once, where each read waits on the network."""
-        return [function(item) for item in items]
+    def map(self, function: Callable[[T], R], items: Sequence[T], threads: int = 1) -> list[R]:
+        """Apply a function that reads files: many at once, where each waits on the network."""
+        if (threads := min(max(threads, self.requests), len(items))) < 2:
+            return [function(item) for item in items]
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(function, items))
 
 
 class RemoteFolder(Folder):
     """A prefix of an fsspec file system. An object appears whole, and durable, once closed."""
+
+    requests = 16
 
     def _locate(self, path: str) -> tuple[Any, str]:
         from fsspec.core import url_to_fs
@@ -238,14 +247,11 @@ class RemoteFolder(Folder):
 
     def remove_tree(self, path: str) -> None:
         self.map(self.remove, list(self.sizes(path)))  # `rm` would read the path as a pattern
-
-    def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-        from concurrent.futures import ThreadPoolExecutor
-
-        if len(items) < 2:
-            return super().map(function, items)
-        with ThreadPoolExecutor(16) as pool:
-            return list(pool.map(function, items))
+        system, full = self._locate(path)
+        if not system.async_impl:
+            with suppress(OSError):
+                for parent, _, _ in list(system.walk(full, topdown=False)):
+                    system.rmdir(parent)
 
 
 def folder_at(url: Url) -> Folder:

@@ -139,9 +139,13 @@ class Part:
     def index_layout(self) -> Layout:
         return Layout("int64", (len(HEAD) + 3 * len(self.arrays), self.rows))
 
+    def confirm(self) -> None:
+        """Raise FileNotFoundError if the part is being discarded, or has been."""
+        self.folder.read(f"{self.path}/{METADATA}")
+
     def missing(self, file: str) -> DamageError:
         """The error for an absent file, unless the whole part is going: that raises."""
-        self.folder.read(f"{self.path}/{METADATA}")
+        self.confirm()
         return DamageError(self.folder.place(file), "is missing")
 
     def _read(self, file: str, offset: int, out: NDArray[Any], expected: int) -> None:

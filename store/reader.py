@@ -163,8 +163,14 @@ class Record(Mapping[str, NDArray[Any]]):
 
     def _short_names(self, stage: str) -> Mapping[str, Any]:
         chosen = self._snapshot.chosen(stage)
-        readable = chosen.digest[self._video] != RETRACTED
-        return chosen.parts[chosen.part[self._video]].arrays if readable else {}
+        if chosen.digest[self._video] != RETRACTED:
+            return chosen.parts[chosen.part[self._video]].arrays
+        if chosen.parts:
+            # Stages are listed late. This one may only seem absent, if this version of the video
+            # has been compacted away; then so has one of its inputs, and looking for that raises.
+            for name in filter(self.digest, {FRAMES, *self._snapshot.catalogue.row_inputs(stage)}):
+                self._visit(name, lambda part, _: part.confirm())
+        return {}
 
     def _visit(self, stage: str, action: Callable[[Part, int], T]) -> T:
         """Act on the stage's row, following it if compaction has moved it."""

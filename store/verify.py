@@ -70,7 +70,7 @@ def _damaged_rows(part: Part, rows: Ints) -> dict[int, DamageError]:
             for _ in scan(part, name, rows, found.__setitem__):
                 pass
     except DamageError as error:
-        part.folder.read(f"{part.path}/{METADATA}")  # raises if the part is only being removed
+        part.confirm()
         return dict.fromkeys(rows.tolist(), error)
     return found
 

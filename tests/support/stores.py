@@ -1,9 +1,12 @@
 """Synthetic stores that look like extracted ones, written by the real Writer."""
 
 import zlib
+from contextlib import contextmanager
+from unittest import mock
 
 import numpy as np
 
+from vidgraph.store.files import Folder
 from vidgraph.store.spec import Source, StageSpec
 from vidgraph.store.writer import Writer, declare
 
@@ -143,3 +146,56 @@ def assert_holds(store, written):
         assert sorted(store[id]) == sorted(arrays), id
         for name, array in arrays.items():
             np.testing.assert_array_equal(store[id][name], array, f"{id} {name}", strict=True)
+
+
+SMALL = ("frames", "shots", "objects", "tracks")
+
+
+def add_video(writer, id, stamp=1, seed=0, stages=SMALL):
+    """Add some stages of a synthetic video, and return their arrays."""
+    arrays = only(video_arrays(id, seed=seed), *stages)
+    writer.add(id, stamp, source_of(id), arrays)
+    return arrays
+
+
+def commit_video(path, id, **options):
+    """The same as a run of its own."""
+    writer = Writer(path)
+    arrays = add_video(writer, id, **options)
+    writer.commit()
+    return arrays
+
+
+def parts_of(path, stage):
+    return sorted(part for part in (path / stage).glob("*-*-*") if part.is_dir())
+
+
+def flip(file, offset=0):
+    data = bytearray(file.read_bytes())
+    data[offset] ^= 1
+    file.write_bytes(data)
+
+
+def files_of(path):
+    return {file: file.read_bytes() for file in path.rglob("*") if file.is_file()}
+
+
+@contextmanager
+def at_every_step(check):
+    """Call `check` before each change to a local store: it sees what a kill there would leave."""
+    steps, checking = [], []
+
+    def watched(method):
+        def run(folder, path, *args):
+            if not checking:
+                checking.append(path)
+                check()
+                steps.append(checking.pop())
+            return method(folder, path, *args)
+
+        return run
+
+    names = "write", "publish", "remove", "remove_tree"
+    with mock.patch.multiple(Folder, **{name: watched(getattr(Folder, name)) for name in names}):
+        yield steps
+    check()

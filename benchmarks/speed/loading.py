@@ -1,0 +1,160 @@
+"""Shuffled batches from a store, against the float32 HDF5 layout of VGT and plain zarr-python.
+
+A video is 32 frames of 20 objects with 2048-d features, its boxes and its frame features. Every
+loader runs in a DataLoader, and each batch is touched, so that none wins by leaving memory unread.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import torch
+import zarr
+from torch.utils.data import DataLoader
+
+import vidgraph
+from vidgraph.store.spec import Source, StageSpec
+from vidgraph.store.writer import Writer, declare
+
+from ..report import Row, main
+
+VIDEOS, BATCH = 256, 32
+CLIPS, LENGTH, SLOTS, WIDTH = 8, 4, 20, 2048
+ARRAYS = ["objects/features", "objects/boxes", "appearance/features"]
+
+
+def build(url: Path, hdf5: Path) -> None:
+    rng, frames = np.random.default_rng(0), CLIPS * LENGTH
+    tracks = StageSpec("tracks", {"clip_length": LENGTH}, needs=("objects",))
+    declare(url, [StageSpec("frames"), StageSpec("appearance"), StageSpec("objects"), tracks])
+    features = rng.random((frames, SLOTS, WIDTH), np.float32).astype(np.float16)
+    writer = Writer(url)
+    for video in range(VIDEOS):
+        arrays = {
+            "frames/index": np.arange(frames),
+            "appearance/features": features[:, video % SLOTS],
+            "objects/features": np.roll(features, video, axis=-1),
+            "objects/boxes": rng.random((frames, SLOTS, 4), np.float32),
+            "objects/valid": np.ones((frames, SLOTS), bool),
+            "tracks/slots": np.argsort(rng.random((frames, SLOTS))).astype(np.int32),
+        }
+        writer.add(f"{video:04d}", 0, Source("", None, None, None, "pyav", frames, 1), arrays)
+        if video % 64 == 63:
+            writer.commit()
+    writer.commit()
+    dataset = vidgraph.Dataset(url, ARRAYS, clips=True)
+    with h5py.File(hdf5, "w") as file:
+        for video in range(VIDEOS):
+            for name, tensor in dataset[video].items():
+                stored = file.require_dataset(name, (VIDEOS, *tensor.shape), np.float32)
+                stored[video] = tensor.float().numpy()
+    os.sync()
+
+
+class Hdf5(torch.utils.data.Dataset[dict[str, Any]]):
+    """Reads a video at a time from one open file, the quickest way short of loading it all."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    @cached_property
+    def _arrays(self) -> dict[str, Any]:
+        file = h5py.File(self._path)
+        return {name: file[name] for name in ARRAYS}
+
+    def __len__(self) -> int:
+        return VIDEOS
+
+    def __getitem__(self, video: int) -> dict[str, Any]:
+        return {name: torch.from_numpy(array[video]) for name, array in self._arrays.items()}
+
+
+class PlainZarr(torch.utils.data.Dataset[dict[str, Any]]):
+    """Reads the store itself with zarr-python: arrays opened once, objects left unlinked."""
+
+    def __init__(self, url: Path) -> None:
+        root: Any = zarr.open_group(url, mode="r")
+        self._places: dict[str, dict[str, tuple[Any, slice]]] = {}
+        for name in ARRAYS:
+            stage, short = name.split("/")
+            for _, part in root[stage].groups():
+                index, array = part["_index"], part[short]
+                column = dict(zip(index.attrs["columns"], index[:], strict=True))
+                spans = map(slice, column[f"{short}.start"], column[f"{short}.stop"])
+                for id, span in zip(index.attrs["ids"], spans, strict=True):
+                    self._places.setdefault(id, {})[name] = array, span
+
+    def __len__(self) -> int:
+        return VIDEOS
+
+    def __getitem__(self, video: int) -> dict[str, Any]:
+        places = self._places[f"{video:04d}"]
+        return {name: torch.from_numpy(array[span]) for name, (array, span) in places.items()}
+
+
+def evict(folder: Path) -> None:
+    """Drop files from the page cache. A cache below the operating system keeps them."""
+    for path in (path for path in folder.rglob("*") if path.is_file()):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def rate(loader: DataLoader[Any], cold: Path | None = None) -> float:
+    """Videos a second: the median of three epochs, after one to warm up."""
+    seconds = []
+    for _ in range(4):
+        if cold:
+            evict(cold)
+        began = time.perf_counter()
+        for batch in loader:
+            batch["objects/features"][..., 0].sum()
+        seconds.append(time.perf_counter() - began)
+    return VIDEOS / statistics.median(seconds[1:])
+
+
+def run(data: Path) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        url, hdf5 = folder / "store.zarr", folder / "features.h5"
+        build(url, hdf5)
+
+        def loader(dataset: Any, workers: int = 0) -> DataLoader[Any]:
+            collate = vidgraph.collate if isinstance(dataset, vidgraph.Dataset) else None
+            options = {"num_workers": workers, "persistent_workers": workers > 0}
+            return DataLoader(dataset, BATCH, shuffle=True, collate_fn=collate, **options)
+
+        def row(work: str, ours: float, name: str, peer: float) -> Row:
+            return Row(
+                work, f"{ours:.0f} videos/s", f"{name}: {peer:.0f} videos/s", f"{ours / peer:.1f}x"
+            )
+
+        stored, linked = vidgraph.Dataset(url, ARRAYS), vidgraph.Dataset(url, ARRAYS, clips=True)
+        ours, theirs = rate(loader(stored)), rate(loader(Hdf5(hdf5)))
+        yield row("Shuffled batches", ours, "HDF5", theirs)
+        yield row("The same, as linked clips", rate(loader(linked)), "HDF5", theirs)
+        yield row("Shuffled batches", ours, "zarr-python", rate(loader(PlainZarr(url))))
+        yield row(
+            "The same, two workers", rate(loader(stored, 2)), "HDF5", rate(loader(Hdf5(hdf5), 2))
+        )
+        ours, theirs = rate(loader(stored), folder), rate(loader(Hdf5(hdf5)), folder)
+        yield row("Shuffled batches, cold page cache", ours, "HDF5", theirs)
+
+        began = time.perf_counter()
+        code = "import sys, vidgraph; vidgraph.open(sys.argv[1])['0000']['objects/boxes']"
+        subprocess.run([sys.executable, "-c", code, url], check=True)
+        yield Row(
+            "Start Python, open a store, read", f"{time.perf_counter() - began:.2f} s", "", ""
+        )
+
+
+if __name__ == "__main__":
+    main(run)
