@@ -18,7 +18,7 @@ class MotionNetwork:
     ) -> None:
         path = motion_file(model, weights)
         official = models.get_model_weights(model).DEFAULT
-        least = official.meta["min_temporal_size"]
+        least = official.meta.get("min_temporal_size", 1)
         if window < least or (model.startswith("mvit") and window != least):
             raise ModelError(f"{model} cannot take windows of {window} frames; use {least}")
         self.device, self.transform = device, official.transforms()

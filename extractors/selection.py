@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from .boxes import iou
 
+OVERLAP = 0.8
 # Two confident boxes with different labels may be a rider and the ridden, so they must all but
 # coincide to count as one thing.
 CONFIDENT = 0.5
@@ -23,7 +24,7 @@ class Selection:
     count: int
     threshold: float | None = None
     least: int = 0
-    overlap: float = 0.7
+    overlap: float = OVERLAP
 
     def of_detections(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
         """From (K, 6) rows of xyxy, score and label, best first; a negative score marks padding.

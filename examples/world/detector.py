@@ -1,6 +1,6 @@
 """A small torchvision Mask R-CNN, trained on the drawn shapes in about a minute and cached."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -68,16 +68,18 @@ def _train() -> torch.nn.Module:
     model.rpn._pre_nms_top_n["training"] = model.rpn._post_nms_top_n["training"] = 100
     model.roi_heads.fg_bg_sampler.batch_size_per_image = 32
     model.to(memory_format=torch.channels_last)
+    fit(model, lambda images, truths: model([image / 255 for image in images], list(truths)))
+    return model
+
+
+def fit(model: torch.nn.Module, losses: Callable[..., dict[str, Tensor]]) -> None:
+    """Train on `losses(images, truths)` of four scenes at a time."""
     optimizer = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimizer, 2e-3, total_steps=STEPS, pct_start=0.1
-    )
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 2e-3, STEPS, pct_start=0.1)
     source = scenes(0)
     for _ in range(STEPS):
-        images, truths = zip(*(next(source) for _ in range(4)), strict=True)
+        batch = zip(*(next(source) for _ in range(4)), strict=True)
         optimizer.zero_grad()
-        losses = model([image / 255 for image in images], list(truths))
-        torch.stack(list(losses.values())).sum().backward()
+        torch.stack(list(losses(*batch).values())).sum().backward()
         optimizer.step()
         schedule.step()
-    return model

@@ -9,6 +9,7 @@ import torch
 from detectron2.config import get_cfg
 from detectron2.data import MetadataCatalog
 from detectron2.modeling import build_model
+from detectron2.utils.file_io import PathManager
 from torch import Tensor
 
 from ..errors import ModelError
@@ -37,6 +38,7 @@ ARRAY_BUILDERS = {
 
 
 def read_config(path: Path) -> Any:
+    PathManager.set_logging(False)  # iopath's usage logging, which prints a traceback of its own
     config = get_cfg()
     try:
         config.merge_from_file(str(path), allow_unsafe=False)

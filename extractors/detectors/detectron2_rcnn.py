@@ -3,8 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
-from detectron2.data.transforms import ResizeShortestEdge
+from detectron2.data.transforms import ResizeShortestEdge, ResizeTransform
 from detectron2.modeling import FPN
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -17,6 +18,7 @@ from .choice import Choice
 from .detectron2_models import trained
 from .rcnn import Limits, Maps, Rcnn, RcnnFrames
 from .rcnn_layers import Pyramid, RpnHead, box_head
+from .res5 import split_res5
 from .roi_align import RoiAlign
 
 
@@ -31,6 +33,7 @@ class Detectron2Rcnn(Rcnn):
         short, long = config.INPUT.MIN_SIZE_TEST, config.INPUT.MAX_SIZE_TEST
         self.short, self.long = choice.limits(short, long) if short else (choice.size, long)
         self.multiple = max(1, model.backbone.size_divisibility)
+        self.resize = _resize_with_pil if device.precision == "float32" else resize
         self.bgr = config.INPUT.FORMAT == "BGR"
         mean, std = (
             (each.flatten() / 255).tolist() for each in (model.pixel_mean, model.pixel_std)
@@ -70,15 +73,17 @@ class Detectron2Rcnn(Rcnn):
         heads.box_predictor.to(device.torch)  # stays in float32
         self.predictors = list(heads.box_predictor) if cascade else [heads.box_predictor]
         self.c4 = config.ROI_HEADS.NAME == "Res5ROIHeads"
+        self.entry = None
         shared = []
         if self.c4:
-            first = heads.res5[0]
-            if first.conv1.stride == first.shortcut.stride == (2, 2):
-                # These 1 x 1 layers would skip three bins in four, so those are never pooled.
-                first.conv1.stride = first.shortcut.stride = (1, 1)
+            res5 = heads.res5
+            if config.RESNETS.STRIDE_IN_1X1 and config.RESNETS.NORM != "GN":
+                entry, res5 = split_res5(res5)
+                self.entry = tune(entry, device)
+                (self.entry_level,), self.head_levels = self.head_levels, ["entry"]
                 self.box_align = replace(self.box_align, step=2)
             self.mask_align = self.box_align
-            shared = [tune(heads.res5, device)]
+            shared = [tune(res5, device)]
             self.box_heads: list[nn.Module] = [nn.Sequential(*shared, _Mean())]
         else:
             stages = heads.box_head if cascade else [heads.box_head]
@@ -92,17 +97,19 @@ class Detectron2Rcnn(Rcnn):
             height, width = ResizeShortestEdge.get_output_shape(
                 height, width, self.short, self.long
             )
-        images = resize(pixels, (max(1, height), max(1, width)))
+        images = self.resize(pixels, (max(1, height), max(1, width)))
         images = self.normalize(images.flip(1) if self.bgr else images)
         height, width = images.shape[2:]
         padding = (0, -width % self.multiple, 0, -height % self.multiple)
         return F.pad(images, padding), (height, width)
 
     def neck(self, stages: Maps) -> Maps:
-        if self.pyramid is None:
-            return stages
-        levels = self.pyramid([stages[name] for name in self.stage_names])
-        return dict(zip(self.level_names, [*levels, levels[-1][:, :, ::2, ::2]], strict=True))
+        if self.pyramid is not None:
+            levels = self.pyramid([stages[name] for name in self.stage_names])
+            stages = dict(zip(self.level_names, [*levels, levels[-1][:, :, ::2, ::2]], strict=True))
+        if self.entry is not None:
+            return stages | {"entry": self.entry(stages[self.entry_level])}
+        return stages
 
     def rpn(self, frames: RcnnFrames) -> list[tuple[Tensor, Tensor, Tensor]]:
         levels = [frames.levels[name] for name in self.rpn_levels]
@@ -132,6 +139,13 @@ class Detectron2Rcnn(Rcnn):
         if not self.c4:
             return super().features(frames, boxes)
         return frames.pooled(self.box_heads[0], self.box_align, self.head_levels, boxes)
+
+
+def _resize_with_pil(pixels: Tensor, size: tuple[int, int]) -> Tensor:
+    """detectron2's own resizing. torch's is faster, but one grey level off in a few pixels."""
+    transform = ResizeTransform(*pixels.shape[1:3], *size)
+    images = np.stack([transform.apply_image(frame) for frame in pixels.cpu().numpy()])
+    return torch.from_numpy(images).to(pixels.device).permute(0, 3, 1, 2)
 
 
 def _align(head: Any) -> RoiAlign:

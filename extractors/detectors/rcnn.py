@@ -149,6 +149,8 @@ class RcnnFrames:
             shifted = self.model.shift(deltas.flatten(0, 1), anchors[best.flatten()])
             per_level.append((shifted.view_as(deltas), logits, torch.full_like(best, level)))
         boxes, logits, levels = (torch.cat(column, 1) for column in zip(*per_level, strict=True))
+        if not (boxes.isfinite().all() & logits.isfinite().all()):
+            raise FloatingPointError("the detector's proposals are not finite")
         boxes = clip_boxes_to_image(boxes, self.size)
         usable = (boxes[..., 2:] - boxes[..., :2] > limits.min_side).all(2)
         proposals, objectness = [], []

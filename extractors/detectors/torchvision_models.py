@@ -17,6 +17,7 @@ from ..weights import digest, load_exactly, read_checkpoint
 from .choice import Choice
 from .files import TORCHVISION_FILES, torchvision_files
 
+CLASS_BIAS = "roi_heads.box_predictor.cls_score.bias"
 # The first COCO weights, which torchvision runs with a batch norm epsilon of 0.
 NO_EPSILON = ("258fb6c6", "bf2d0c1e")
 # Checkpoints from before torchvision 0.13, the first COCO weights among them, have older names.
@@ -96,12 +97,13 @@ def labels(choice: Choice) -> list[str]:
 def _read_state(path: Path) -> tuple[dict[str, Tensor], int]:
     """A checkpoint's tensors under today's names, and its number of classes."""
     state = read_checkpoint(path)
-    for old, new in RENAMES:
-        state = {re.sub(old, new, name): value for name, value in state.items()}
-    bias = state.get("roi_heads.box_predictor.cls_score.bias")
+    bias = next((name for name in state if name.endswith(CLASS_BIAS)), None)
     if bias is None:
         raise ModelError(f"{path} is not a checkpoint of a Faster or Mask R-CNN")
-    return state, len(bias)
+    # Lightning and other wrappers put the name of their attribute first.
+    for old, new in [("^" + re.escape(bias.removesuffix(CLASS_BIAS)), ""), *RENAMES]:
+        state = {re.sub(old, new, name): value for name, value in state.items()}
+    return state, len(state[CLASS_BIAS])
 
 
 def _read_config(path: Path | None) -> Config:

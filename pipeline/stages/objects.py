@@ -10,7 +10,7 @@ from ...extractors.detectors.choice import Choice
 from ...extractors.detectors.families import family_of
 from ...extractors.errors import ModelError
 from ...extractors.labels import labels_file, renamed
-from ...extractors.selection import Selection
+from ...extractors.selection import OVERLAP, Selection
 from ...extractors.tracking.appearance import BANDS, WIDTH
 from ...extractors.weights import digest, timm_file
 from ...manifests.boxes import read_boxes
@@ -30,7 +30,7 @@ class ObjectsSettings(Settings):
     count: int = Field(20, ge=1, le=1000)  # slots a frame
     threshold: float | None = Field(None, ge=0, le=1)  # boxes that score less are dropped...
     min_count: int = Field(0, ge=0)  # ...unless fewer than this would be left
-    overlap: float = Field(0.7, gt=0, le=1)  # the IoU above which a box repeats a better one
+    overlap: float = Field(OVERLAP, gt=0, le=1)  # the IoU above which a box repeats a better one
     masks: bool | None = None  # unset: if the model has them
     features: str | None = None  # a timm network, in place of the detector's own features
     features_weights: str | None = None

@@ -16,11 +16,11 @@ def apart(scores):
 @pytest.mark.parametrize(
     ("second", "kept"),
     [
-        ([0, 0, 100, 80, 0.8, 1], 1),  # the same thing again
+        ([0, 0, 100, 85, 0.8, 1], 1),  # the same thing again
         ([0, 0, 100, 97, 0.8, 2], 1),  # the same thing under another name
-        ([0, 0, 100, 80, 0.2, 2], 1),  # a doubtful second guess
-        ([0, 0, 100, 80, 0.8, 2], 2),  # a rider and the ridden
-        ([0, 0, 100, 60, 0.8, 1], 2),  # one person in front of another
+        ([0, 0, 100, 85, 0.2, 2], 1),  # a doubtful second guess
+        ([0, 0, 100, 85, 0.8, 2], 2),  # a rider and the ridden
+        ([0, 0, 100, 75, 0.8, 1], 2),  # one person in front of another
         ([200, 0, 200, 60, 0.8, 1], 1),  # no area
         ([200, 0, 300, 60, -1, 1], 1),  # padding
     ],
@@ -46,7 +46,7 @@ def test_every_dropped_box_repeats_a_better_kept_one(seed):
     found = np.c_[corners, corners + rng.uniform(20, 30, (80, 2)), scores, np.ones(80)]
     kept = Selection(80).of_detections(found)
     overlaps = iou(found[:, None, :4], kept[None, :, :4])
-    repeats = ((overlaps > 0.7) & (kept[:, 4] > found[:, None, 4])).any(1)
+    repeats = ((overlaps > 0.8) & (kept[:, 4] > found[:, None, 4])).any(1)
     assert repeats.any()
     assert (found[~repeats] == kept).all()
 

@@ -3,18 +3,16 @@ import re
 import numpy as np
 import pytest
 import torch
-from torch.nn.functional import cosine_similarity
 from torchvision import models
 from torchvision.ops import roi_align
 
-from support.shapes import shape_frames, shapes_detector
+from support.shapes import assert_equal_stock, assert_same_things, shape_frames, shapes_detector
 from support.stages import ready, run
 from vidgraph.extractors.detectors.choice import Choice
 from vidgraph.extractors.detectors.files import TORCHVISION_FILES, TORCHVISION_URL
 from vidgraph.extractors.detectors.torchvision_models import trained
 from vidgraph.extractors.errors import ModelError
 from vidgraph.pipeline.stages.objects import ObjectsStage
-from vidgraph.store.masks import paste
 
 
 def stock_model():
@@ -24,20 +22,6 @@ def stock_model():
 def predict(model, pixels):
     with torch.inference_mode():
         return model(list(torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255))
-
-
-def assert_equal_stock(found, stock, size):
-    assert sum(len(frame["boxes"]) for frame in stock)
-    for t, frame in enumerate(stock):
-        n = len(frame["boxes"])
-        np.testing.assert_allclose(found["boxes"][t, :n], frame["boxes"], atol=0.02)
-        np.testing.assert_allclose(found["scores"][t, :n], frame["scores"], atol=1e-4)
-        assert found["labels"][t, :n].tolist() == frame["labels"].tolist()
-        if "masks" in frame:
-            differs = paste(found["masks"][t, :n], found["boxes"][t, :n], size) != (
-                frame["masks"][:, 0].numpy() > 0.5
-            )
-            assert (differs & (abs(frame["masks"][:, 0].numpy() - 0.5) > 0.01)).mean() < 1e-4
 
 
 @pytest.mark.parametrize("size", [(128, 128), (171, 113), (100, 230)])
@@ -64,12 +48,7 @@ def test_half_precision_finds_the_same_things(device):
     pixels, _ = shape_frames(6, (160, 120))
     exact = run(ready(ObjectsStage, shapes_detector()), pixels)
     half = run(ready(ObjectsStage, shapes_detector(), "auto", device), pixels, device=device)
-    for t, slot in np.argwhere(exact["scores"] > 0.8):
-        same = abs(half["boxes"][t] - exact["boxes"][t, slot]).max(1).argmin()
-        np.testing.assert_allclose(half["boxes"][t, same], exact["boxes"][t, slot], atol=2)
-        assert half["labels"][t, same] == exact["labels"][t, slot]
-        pair = torch.tensor(half["features"][t, same]), torch.tensor(exact["features"][t, slot])
-        assert cosine_similarity(pair[0].float(), pair[1], 0) > 0.99
+    assert_same_things(half, exact)
 
 
 @pytest.mark.parametrize(
@@ -116,3 +95,14 @@ def test_official_files_are_torchvisions():
 def test_a_checkpoint_of_another_model_is_refused():
     with pytest.raises(ModelError, match=r"shapes\.pth does not fit.*mask"):
         ready(ObjectsStage, shapes_detector() | {"objects.model": "fasterrcnn_resnet18_fpn"})
+
+
+def test_a_wrapped_checkpoint_loads_and_a_diverged_one_is_not_taken_for_an_empty_frame(tmp_path):
+    state = {f"model.{name}": value for name, value in stock_model().state_dict().items()}
+    state["model.rpn.head.bbox_pred.bias"].fill_(torch.nan)
+    torch.save({"state_dict": state}, tmp_path / "last.ckpt")
+    stage = ready(
+        ObjectsStage, shapes_detector() | {"objects.weights": str(tmp_path / "last.ckpt")}
+    )
+    with pytest.raises(FloatingPointError, match="not finite"):
+        run(stage, shape_frames(1)[0])
