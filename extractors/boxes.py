@@ -39,6 +39,11 @@ def intersection(a: NDArray, b: NDArray) -> NDArray:
     return shared[..., 0] * shared[..., 1]
 
 
+def coverage(a: NDArray, b: NDArray) -> NDArray:
+    """The share of `b` that `a` covers."""
+    return intersection(a, b) / area(b)
+
+
 def iou(a: NDArray, b: NDArray) -> NDArray:
     shared = intersection(a, b)
     return shared / (area(a) + area(b) - shared)

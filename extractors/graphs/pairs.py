@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..boxes import area, centre, gap, intersection, iou, sides, size
+from ..boxes import centre, coverage, gap, iou, sides, size
 
 
 def pair_features(boxes: NDArray, labels: NDArray) -> NDArray[np.float32]:
@@ -12,7 +12,7 @@ def pair_features(boxes: NDArray, labels: NDArray) -> NDArray[np.float32]:
     own, other = np.broadcast_arrays(sides(a), sides(b))
     offset = centre(b) - centre(a)
     edges = (b - a) / np.tile(own, 2)
-    covered, overlap = intersection(a, b) / area(b), iou(a, b)
+    covered, overlap = coverage(a, b), iou(a, b)
     distance = gap(a, b) / size(a)
     spread = np.linalg.norm(offset, axis=-1) / size(a)
     # Left and right mean little to most predicates, so the unsigned forms are given too.

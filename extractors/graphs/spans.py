@@ -18,12 +18,13 @@ def spans(
         return np.empty((0, 5), np.int32), np.empty(0, np.float32)
     t, subject, predicate, target = edges.T
     triples = np.stack([ids[t, subject], predicate, ids[t, target]], 1)
-    order = np.lexsort((t, *triples.T))
+    step = np.unique(times, return_inverse=True)[1]  # frames may repeat, or come out of order
+    order = np.lexsort((step[t], *triples.T))
     t, triples = t[order], triples[order]
-    lapsed = (np.diff(t) > 2) & (np.diff(times[t]) > _LAPSE)
+    lapsed = (np.diff(step[t]) > 2) & (np.diff(times[t]) > _LAPSE)
     first = np.flatnonzero(np.r_[True, np.diff(triples, axis=0).any(1) | lapsed])
-    end = np.r_[first[1:], len(t)]
-    rows = np.column_stack([triples[first], t[first], t[end - 1]])
-    means = np.add.reduceat(scores[order], first) / (end - first)
-    by_start = np.argsort(t[first], kind="stable")
+    start, stop = np.minimum.reduceat(t, first), np.maximum.reduceat(t, first)
+    rows = np.column_stack([triples[first], start, stop])
+    means = np.add.reduceat(scores[order], first) / np.diff(first, append=len(t))
+    by_start = np.argsort(start, kind="stable")
     return rows[by_start].astype(np.int32), means[by_start].astype(np.float32)

@@ -3,11 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..boxes import area, centre, gap, intersection, shared_extent, sides, size
+from ..boxes import TINY, area, centre, coverage, gap, shared_extent, sides, size
 
-SPATIAL = ("left of", "right of", "above", "below", "within", "overlaps")
+SPATIAL = ("left of", "right of", "above", "below", "within", "overlaps", "near")
 
-_CLEAR = 0.5  # a direction needs half of the shorter side to stick out past the other box
+# Chosen on VRD's training split.
+_BESIDE, _OVER = 0.75, 0.35  # share of the shorter side that must stick out past the other box
+_LEVEL = 4  # boxes this many times farther apart across than down are side by side anyway
 _WITHIN = 0.9  # share of a box that another must cover to hold it
 
 
@@ -34,18 +36,21 @@ def spatial_scores(boxes: NDArray) -> NDArray[np.float32]:
     a, b = boxes[:, None], boxes[None]
     offset = centre(b) - centre(a)
     apart = 1 - shared_extent(a, b) / np.minimum(sides(a), sides(b))  # above 1 with a gap between
-    covered = intersection(a, b) / np.minimum(area(a), area(b))
-    vertical = apart[..., 1] > apart[..., 0]
-    along, across = apart.max(-1), apart.min(-1)
-    direction = np.where(vertical, 2 + (offset[..., 1] < 0), offset[..., 0] < 0)
-    directed = along >= _CLEAR
-    within = (covered >= _WITHIN) & (
-        2 * np.minimum(area(a), area(b)) < np.maximum(area(a), area(b))
-    )
-
-    predicate = np.where(directed, direction, np.where(within, 4, 5))
-    clarity = np.where(directed, np.minimum(along - across, 1), covered)
-    stated = np.where(predicate == 4, area(a) < area(b), ~np.tri(len(boxes), dtype=bool))
+    (apart_x, apart_y), (dx, dy) = np.moveaxis(apart, -1, 0), np.moveaxis(abs(offset), -1, 0)
+    covered = np.maximum(coverage(a, b), coverage(b, a))
+    smaller = 2 * area(a) < area(b)
+    # A pair that lies on a diagonal gets no direction: people do not agree on one.
+    cases = [
+        (apart_x >= _BESIDE) & ((apart_y < _OVER) | (dx > _LEVEL * dy)),
+        (apart_y >= _OVER) & ((apart_x < 1) | (dy > dx)),
+        (covered >= _WITHIN) & (smaller | smaller.T),
+        covered > 0,
+    ]
+    predicate = np.select(cases, [offset[..., 0] < 0, 2 + (offset[..., 1] < 0), 4, 5], 6)
+    closeness = 1 - gap(a, b) / np.maximum(size(a), size(b))
+    clarity = np.select(cases, [dx / (dx + dy + TINY), apart_y, covered, covered], closeness)
+    once = np.where(predicate == SPATIAL.index("within"), smaller, ~np.tri(len(boxes), dtype=bool))
+    score = (once & (clarity >= 0)) * (1 + clarity.clip(0, 1)) / 2
     scores = np.zeros((*predicate.shape, len(SPATIAL)), np.float32)
-    np.put_along_axis(scores, predicate[..., None], (stated * (1 + clarity) / 2)[..., None], -1)
+    np.put_along_axis(scores, predicate[..., None], score[..., None], -1)
     return scores

@@ -30,20 +30,20 @@ class Metric:
         return unit(vectors)
 
 
-def fit_metric(descriptors: NDArray, confident: NDArray) -> Metric:
-    """Learn from the (T, N, d) descriptors where (T, N) `confident` is true. Needs no labels.
+def fit_metric(descriptors: NDArray, usable: NDArray, frames: NDArray) -> Metric:
+    """Learn, without labels, from the (T, N) `usable` of (T, N, d) descriptors in `frames`.
 
     Raw cosines sit in a narrow band, because everything in one video shares its light and its
     background. So the video's mean is taken out, and the directions in which one object changes
     from frame to frame (pose, what is behind it) are scaled down.
     """
-    frames = np.flatnonzero(confident.any(1))
+    frames = frames[usable[frames].any(1)]
     identity = np.eye(WIDTH, dtype=np.float32)
     if not len(frames):
         return Metric(np.zeros(BANDS * WIDTH, np.float32), identity, 0.0)
     starts = np.arange(0, len(frames), -(-len(frames) // _MOST_FRAMES))
     first, second = (
-        [descriptors[t, confident[t]].astype(np.float32) for t in frames[at]]
+        [descriptors[t, usable[t]].astype(np.float32) for t in frames[at]]
         for at in (starts, starts[starts + 1 < len(frames)] + 1)
     )
     sample = np.concatenate(first)

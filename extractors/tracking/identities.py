@@ -9,22 +9,15 @@ from .rules import Rule
 _MISSES = 2  # sampled frames that a track may miss, however far apart they are
 
 
-def follow(
-    rule: Rule,
-    usable: NDArray,
-    confident: NDArray,
-    assignment: Assignment,
-    max_gap: float,
-) -> NDArray[np.int32]:
-    """(T, N) ids, counting from 0 in order of appearance; -1 for boxes without one.
+def follow(rule: Rule, usable: NDArray, assignment: Assignment, max_gap: float) -> NDArray:
+    """(T, N) ids of the `usable` boxes, counting from 0 in order of appearance; -1 for the rest.
 
-    Only `usable` boxes are linked, and a track stands only if one of its boxes is `confident`.
     A track ends at a cut, or once it has gone unseen for `max_gap` seconds.
     """
     seen = rule.seen
     ids = np.full(usable.shape, -1, np.int32)
     live, names, issued = rule.start(0, np.empty(0, int)), np.empty(0, int), 0
-    for t in np.flatnonzero(usable.any(1)):
+    for t in seen.distinct[usable[seen.distinct].any(1)]:
         recent = (seen.times[t] - live.time <= max_gap) | (seen.steps[t] - live.step <= 1 + _MISSES)
         alive = recent & (live.shot == seen.shots[t])
         live, names = live[alive], names[alive]
@@ -39,9 +32,7 @@ def follow(
         ids[t, slots[fresh]] = issued + np.arange(fresh.sum())
         live, names = live + found[fresh], np.r_[names, ids[t, slots[fresh]]]
         issued += fresh.sum()
-
-    standing = np.unique(ids[confident & usable])
-    return np.where(np.isin(ids, standing), np.searchsorted(standing, ids), -1).astype(np.int32)
+    return ids[seen.distinct[seen.steps]]
 
 
 def track_labels(ids: NDArray, labels: NDArray, scores: NDArray) -> NDArray[np.int32]:

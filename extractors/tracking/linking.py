@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .assignment import Assignment
+from .credibility import credible_ids, usable_boxes
 from .identities import follow, track_labels
 from .rules import AdaptiveRule, Rule
 from .sightings import Sightings
@@ -28,13 +29,10 @@ def link(
     """(T, N) "slots" and "ids", and each identity's entry in "labels"."""
     kind = Rule if method == "vgt" else AdaptiveRule
     assignment = assignment or ("greedy" if method == "vgt" else "optimal")
-    # A repeated frame is no new evidence, and no time passes in it.
-    distinct = np.diff(seen.steps, prepend=-1) > 0
-    usable = seen.valid & (seen.scores >= min(keep_score, start_score)) & distinct[:, None]
-    confident = usable & (seen.scores >= start_score)
-    rule = kind(seen, confident, iou_weight)
-    ids = follow(rule, usable, confident, assignment, max_gap)
-    ids = ids[distinct][seen.steps]
+    keep_score = min(keep_score, start_score)
+    usable = usable_boxes(seen, keep_score)
+    rule = kind(seen, usable, iou_weight)
+    ids = credible_ids(seen, follow(rule, usable, assignment, max_gap), start_score, keep_score)
     return {
         "slots": align(rule, clip_length, assignment, None if method == "vgt" else ids),
         "ids": ids,

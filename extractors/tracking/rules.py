@@ -57,7 +57,7 @@ class Rule:
 
     least = 0.8  # a box that scores no more starts a new identity
 
-    def __init__(self, seen: Sightings, confident: NDArray, iou_weight: float) -> None:
+    def __init__(self, seen: Sightings, usable: NDArray, iou_weight: float) -> None:
         self.seen = seen
         self.iou_weight = iou_weight
         self._views = np.stack([seen.boxes, stabilise(seen.boxes, seen.camera)], 2).astype(float)
@@ -94,9 +94,9 @@ class AdaptiveRule(Rule):
 
     least = 0.0
 
-    def __init__(self, seen: Sightings, confident: NDArray, iou_weight: float) -> None:
-        super().__init__(seen, confident, iou_weight)
-        self._metric = fit_metric(seen.looks, confident)
+    def __init__(self, seen: Sightings, usable: NDArray, iou_weight: float) -> None:
+        super().__init__(seen, usable, iou_weight)
+        self._metric = fit_metric(seen.looks, usable, seen.distinct)
 
     def embed(self, looks: NDArray) -> NDArray:
         return self._metric(looks)
@@ -105,7 +105,7 @@ class AdaptiveRule(Rule):
         place = np.where(old.shot[:, None] == new.shot, self._place(old, new), 0)
         relabelled = old.label[:, None] != new.label
         steps = np.maximum(new.step - old.step[:, None], 1)
-        unseen = (new.time - old.time[:, None]) * (1 - 1 / steps)
+        unseen = abs(new.time - old.time[:, None]) * (1 - 1 / steps)
         doubt = _MISSED * np.minimum(unseen, 1) + _YOUNG / old.count[:, None]
         return old.look @ new.look.T + self.iou_weight * place - _RELABEL * relabelled - doubt
 
@@ -114,13 +114,13 @@ class AdaptiveRule(Rule):
         elapsed = abs(new.time - old.time[:, None])[..., None]
         coast = _COAST * -np.expm1(-elapsed[..., None] / _COAST)
         expected, found = old.boxes[:, None] + np.tile(old.velocity, 2)[:, None] * coast, new.boxes
-        # After a long gap a partial overlap is chance, but an exact one is a thing that stood still.
+        # After a long gap a partial overlap is chance; an exact one is a thing that stood still.
         overlap = iou(expected, found) ** (_SHARPNESS - (_SHARPNESS - 1) / (1 + elapsed))
         reach = (size(expected) + size(found)) / 2 * (_JITTER + _SPEED * elapsed)
         stray = np.log1p(np.square(centre(found) - centre(expected)).sum(-1) / reach**2)
         # The side that changed less: a stride, a turn or an occlusion changes only one.
         growth = abs(np.log(sides(found) / sides(expected))).min(-1) / (1 + elapsed)
-        # The better of the two views: scenery stays put in one, what the camera follows in the other.
+        # The better of two views: scenery stays put in one, what the camera follows in the other.
         return (_OVERLAP * overlap - _STRAY * stray - _GROWTH * growth).max(-1)
 
     def extend(self, old: Tracks, new: Tracks) -> Tracks:

@@ -16,12 +16,17 @@ class Sightings:
     labels: NDArray  # (T, N)
     valid: NDArray  # (T, N)
     looks: NDArray  # (T, N, d): descriptors, or RoI features for the VGT rule
-    numbers: NDArray  # (T,) source frame numbers, in order; they repeat in a short video
+    numbers: NDArray  # (T,) source frame numbers; they may repeat, and step back between clips
     times: NDArray  # (T,) seconds
     shots: NDArray  # (T,) the shot of each frame
     camera: NDArray  # (T, 3), as `boxes.stabilise` takes it
 
     @cached_property
     def steps(self) -> NDArray:
-        """(T,): the frames numbered from 0, a repeated frame keeping its number."""
-        return np.r_[0, np.cumsum(np.diff(self.numbers) != 0)]
+        """(T,): each frame's place among the distinct frames, in order of time."""
+        return np.unique(self.numbers, return_inverse=True)[1]
+
+    @cached_property
+    def distinct(self) -> NDArray:
+        """The first t of each distinct frame, in order of time. A repeat is no new evidence."""
+        return np.unique(self.numbers, return_index=True)[1]

@@ -22,7 +22,8 @@ class GraphStage(Stage[GraphSettings]):
 
     @property
     def needs(self) -> tuple[str, ...]:
-        return ("frames/time", "shots/camera", "objects/boxes", "tracks/ids", "tracks/labels")
+        frames = ("frames/time", "frames/size", "shots/camera")
+        return (*frames, "objects/boxes", "tracks/ids", "tracks/labels")
 
     def expected_bytes(self, frames: int) -> int:
         return frames * 400
@@ -45,8 +46,8 @@ class GraphStage(Stage[GraphSettings]):
         self._labels = runtime.vocabulary["labels"]
 
     def finish(self, video: Video) -> Arrays:
-        times, camera, boxes, ids, labels = (video.arrays[name] for name in self.needs)
+        times, size, camera, boxes, ids, labels = (video.arrays[name] for name in self.needs)
         names = [self._labels[label] for label in labels]
-        edges, scores = self._builder.video(boxes, ids, names, times, camera)
+        edges, scores = self._builder.video(boxes, ids, names, times, camera, size)
         joined, means = spans(edges, scores, ids, times)
         return {"edges": edges, "scores": scores, "spans": joined, "span_scores": means}
