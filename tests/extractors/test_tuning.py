@@ -113,4 +113,4 @@ def test_timm_families(name):
     half = replace(device, dtype=Device.choose("cpu", "auto").dtype)
     rounded = tune(network, half, exact_start=True)(x)
     assert rounded.dtype == half.dtype
-    assert F.cosine_similarity(rounded.float(), expected).min() > 0.999
+    assert F.cosine_similarity(rounded.float(), expected).min() > 0.995

@@ -1,0 +1,52 @@
+"""The default recipe's networks with seeded weights, and made-up videos, for machines offline."""
+
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+import timm
+import torch
+import transformers
+from safetensors.torch import save_file
+from torch import nn
+
+from vidgraph.extractors.dead_leaves import dead_leaves
+
+from .speed.stock import Workload
+
+
+@torch.no_grad()
+def _like_trained(model: Any) -> Any:
+    """A fresh ResNet's residual branches give zeros. Let each add a little, as trained ones do."""
+    for name, module in model.named_modules():
+        if hasattr(module, "running_var"):
+            module.weight.uniform_(*((0.1, 0.3) if name.endswith("bn3") else (0.8, 1.2)))
+            module.bias.normal_(0, 0.1)
+        elif isinstance(module, nn.Conv2d):
+            nn.init.kaiming_normal_(module.weight)
+        elif isinstance(module, nn.Embedding):
+            module.weight.normal_()  # or all queries find the same box
+    return model
+
+
+def seeded_workload(folder: Path, device: str, frames: int, size: int) -> Workload:
+    """Write the weights into `folder`."""
+    torch.manual_seed(0)
+    weights, detector = str(folder / "resnet50.safetensors"), str(folder / "detr")
+    save_file(_like_trained(timm.create_model("resnet50")).state_dict(), weights)
+    backbone = transformers.TimmBackboneConfig(backbone="resnet50", out_indices=[1, 2, 3, 4])
+    config = transformers.DetrConfig(backbone_config=backbone, num_labels=91, init_std=0.05)
+    _like_trained(transformers.DetrForObjectDetection(config)).save_pretrained(detector)
+    return Workload(device, frames, size, detector, network_weights=weights)
+
+
+def write_pan(path: Path, height: int, width: int, count: int) -> None:
+    """An H.264 video in which the camera pans over a made-up picture."""
+    picture = dead_leaves(1, height, width + 2 * count)[0]
+    with av.open(path, "w") as file:
+        stream = file.add_stream("libx264", 25, {"preset": "veryfast"}, width=width, height=height)
+        for left in range(0, 2 * count, 2):
+            pixels = np.ascontiguousarray(picture[:, left : left + width])
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+        file.mux(stream.encode())
