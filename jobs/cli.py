@@ -15,6 +15,7 @@ from ..extractors.errors import ModelError
 from ..manifests.errors import ManifestError
 from ..pipeline.errors import RecipeError, VideoError
 from ..store.errors import StoreError
+from ..store.exports.formats import FORMATS
 
 LISTED = 20
 PLAIN_ERRORS = (ManifestError, ModelError, OSError, RecipeError, StoreError, VideoError)
@@ -51,7 +52,7 @@ def _settings(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> 
         try:
             settings[key.strip()] = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
-            settings[key.strip()] = text  # a bare word needs no quotes
+            settings[key.strip()] = text or None  # a bare word needs no quotes
     return settings
 
 
@@ -209,6 +210,36 @@ def compact(store: str) -> None:
         f"{done.parts_before:,} parts are now {done.parts_after:,};"
         f" {done.rows_dropped:,} outdated rows and {done.debris:,} leftovers were removed."
     )
+
+
+@main.command()
+@click.argument("store")
+@click.argument("ids", nargs=-1, metavar="[ID]...")
+@click.option("-o", "--output", "out", required=True, metavar="FILE", help="The HTML page.")
+@click.option("--videos", metavar="DIR", help="Where the source files are, if they have moved.")
+@click.option("--count", type=click.IntRange(1), help="Videos to show, if no ids are given.")
+def view(**options: Any) -> None:
+    """Write one self-contained page that shows what was extracted."""
+    from .view import view
+
+    shown = view(**{name: value for name, value in options.items() if value is not None})
+    click.echo(f"Wrote {options['out']}; videos shown: {len(shown):,}.")
+
+
+@main.command()
+@click.argument("store")
+@click.option("--format", "layout", required=True, type=click.Choice(list(FORMATS)))
+@click.option("-o", "--output", "out", required=True, metavar="DIR")
+@click.option("--ids", metavar="FILE", help="Export only these ids, one a line, in this order.")
+@click.option("--split", metavar="NAME", help="The split in the files' names, such as val.")
+def export(store: str, layout: str, out: str, ids: str | None, split: str | None) -> None:
+    """Write the files that a published trainer or a table tool reads."""
+    from ..manifests.locations import read_text
+    from ..store.exports.formats import export
+
+    chosen = [line for line in map(str.strip, read_text(ids).splitlines()) if line] if ids else None
+    count = export(store, layout, out, chosen, split)
+    click.echo(f"Wrote {out}; videos exported: {count:,}.")
 
 
 @main.command("import")

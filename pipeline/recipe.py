@@ -97,6 +97,8 @@ def _override(tables: dict[str, Any], settings: Mapping[str, Any]) -> None:
                 if f"{name}.{other}" not in settings:
                     tables[name].pop(other, None)
             tables[name][field] = str(value) if isinstance(value, PathLike) else value
+            if value is None and field in STAGES[_kind(name)].schema.model_fields:
+                del tables[name][field]  # back to the stage's default
         else:
             raise RecipeError(f"the setting {_unknown(key, _every_key())}")
 
