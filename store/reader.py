@@ -263,8 +263,6 @@ class _Sources(Mapping[str, Source]):
         self._store = store
 
     def __getitem__(self, id: str) -> Source:
-        if id not in self._store:
-            raise KeyError(id)
         return self._store[id].source
 
     def __iter__(self) -> Iterator[str]:

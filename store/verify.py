@@ -153,7 +153,7 @@ class _Audit:
         for stage in self.snapshot.catalogue.stages:
             chosen = self.snapshot.chosen(stage)
             with suppress(DamageError):
-                if chosen.readable[video]:
+                if chosen.digest[video] != RETRACTED:
                     return self._ids(chosen.parts[chosen.part[video]])[chosen.row[video]]
         return None
 

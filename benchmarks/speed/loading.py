@@ -30,6 +30,7 @@ from ..report import Row, main
 VIDEOS, BATCH = 256, 32
 CLIPS, LENGTH, SLOTS, WIDTH = 8, 4, 20, 2048
 ARRAYS = ["objects/features", "objects/boxes", "appearance/features"]
+SMALL = ["objects/scores", "objects/labels", "objects/valid", "tracks/slots", "frames/index"]
 
 
 def build(url: Path, hdf5: Path) -> None:
@@ -44,6 +45,8 @@ def build(url: Path, hdf5: Path) -> None:
             "appearance/features": features[:, video % SLOTS],
             "objects/features": np.roll(features, video, axis=-1),
             "objects/boxes": rng.random((frames, SLOTS, 4), np.float32),
+            "objects/scores": rng.random((frames, SLOTS), np.float32),
+            "objects/labels": rng.integers(0, 80, (frames, SLOTS), np.int32),
             "objects/valid": np.ones((frames, SLOTS), bool),
             "tracks/slots": np.argsort(rng.random((frames, SLOTS))).astype(np.int32),
         }
@@ -81,10 +84,10 @@ class Hdf5(torch.utils.data.Dataset[dict[str, Any]]):
 class PlainZarr(torch.utils.data.Dataset[dict[str, Any]]):
     """Reads the store itself with zarr-python: arrays opened once, objects left unlinked."""
 
-    def __init__(self, url: Path) -> None:
+    def __init__(self, url: Path, arrays: list[str]) -> None:
         root: Any = zarr.open_group(url, mode="r")
         self._places: dict[str, dict[str, tuple[Any, slice]]] = {}
-        for name in ARRAYS:
+        for name in arrays:
             stage, short = name.split("/")
             for _, part in root[stage].groups():
                 index, array = part["_index"], part[short]
@@ -141,9 +144,15 @@ def run(data: Path) -> Iterator[Row]:
         ours, theirs = rate(loader(stored)), rate(loader(Hdf5(hdf5)))
         yield row("Shuffled batches", ours, "HDF5", theirs)
         yield row("The same, as linked clips", rate(loader(linked)), "HDF5", theirs)
-        yield row("Shuffled batches", ours, "zarr-python", rate(loader(PlainZarr(url))))
+        yield row("Shuffled batches", ours, "zarr-python", rate(loader(PlainZarr(url, ARRAYS))))
+        ours = rate(loader(vidgraph.Dataset(url, ARRAYS + SMALL)))
+        theirs = rate(loader(PlainZarr(url, ARRAYS + SMALL)))
+        yield row("The same, with five small arrays more", ours, "zarr-python", theirs)
         yield row(
-            "The same, two workers", rate(loader(stored, 2)), "HDF5", rate(loader(Hdf5(hdf5), 2))
+            "Shuffled batches, two workers",
+            rate(loader(stored, 2)),
+            "HDF5",
+            rate(loader(Hdf5(hdf5), 2)),
         )
         ours, theirs = rate(loader(stored), folder), rate(loader(Hdf5(hdf5)), folder)
         yield row("Shuffled batches, cold page cache", ours, "HDF5", theirs)
