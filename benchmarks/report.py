@@ -1,6 +1,8 @@
 """The table that every benchmark prints."""
 
 import argparse
+import subprocess
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -21,3 +23,14 @@ def main(run: Callable[[Path], Iterable[Row]]) -> None:
     print("| Work | Ours | Peer | Result |\n| --- | --- | --- | --- |", flush=True)
     for row in run(data):
         print(f"| {' | '.join(row)} |", flush=True)
+
+
+def run_all(package: str) -> None:
+    """Run each benchmark of a package in a process of its own, so that none warms up another."""
+    folder = Path(__file__).with_name(package.rpartition(".")[2])
+    for file in sorted(folder.glob("[!_]*.py")):
+        if "main(run)" in file.read_text():
+            print(f"\n## {file.stem}\n", flush=True)
+            subprocess.run(
+                [sys.executable, "-m", f"{package}.{file.stem}", *sys.argv[1:]], check=True
+            )

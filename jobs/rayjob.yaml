@@ -11,7 +11,7 @@ spec:
   entrypoint: vidgraph extract s3://BUCKET/videos -o s3://BUCKET/features.zarr --ray auto
   shutdownAfterJobFinishes: true
   backoffLimit: 2 # each retry does only what is missing
-  rayClusterConfig:
+  rayClusterSpec:
     rayVersion: "2.61.0"
     authOptions:
       mode: token

@@ -1,5 +1,6 @@
 """A store of a million videos with tiny arrays: compacting, opening, resuming and `info`."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -9,6 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
+from vidgraph.manifests.entry import Entry
+from vidgraph.manifests.stamps import stamps
+from vidgraph.pipeline.recipe import load_recipe
+from vidgraph.pipeline.specs import new_spec
 from vidgraph.store.catalogue import Catalogue, declare
 from vidgraph.store.encoding import as_bytes, checksum, hash64
 from vidgraph.store.files import folder_at
@@ -16,19 +21,11 @@ from vidgraph.store.parts import Clock, Column, write_part
 from vidgraph.store.snapshot import basis_of
 from vidgraph.store.spec import Source, StageSpec
 
-from .report import Row, main
+from ..report import Row, main
 
 VIDEOS = 1_000_000
 PER_PART = 5_000
-SPECS = [
-    StageSpec("frames"),
-    StageSpec("shots"),
-    StageSpec("appearance"),
-    StageSpec("objects", vocabulary={"labels": ["nothing", "person"]}),
-    StageSpec("tracks", needs=("objects", "shots")),
-    StageSpec("keyframes", needs=("shots",)),
-    StageSpec("graph", needs=("objects", "tracks"), vocabulary={"predicates": ["near"]}),
-]
+LEFT = 100_000  # further videos, which the store lacks
 ARRAYS = {
     "frames": {"index": np.zeros(1, np.int64)},
     "objects": {
@@ -40,12 +37,7 @@ ARRAYS = {
 }
 
 
-def build(
-    url: Path,
-    ids: Sequence[str],
-    stamps: Sequence[int] | None = None,
-    specs: Sequence[StageSpec] = SPECS,
-) -> None:
+def build(url: Path, entries: Sequence[Entry], specs: Sequence[StageSpec]) -> None:
     """A store in which every video has every stage of `specs`, in parts of PER_PART videos.
 
     It writes whole parts as the Writer does, without the Writer's minutes of calls for each video.
@@ -53,11 +45,12 @@ def build(
     declare(url, specs)
     folder = folder_at(url)
     catalogue, clock = Catalogue(folder), Clock(folder, [])
-    for start in range(0, len(ids), PER_PART):
-        some = ids[start : start + PER_PART]
+    for start in range(0, len(entries), PER_PART):
+        batch = entries[start : start + PER_PART]
+        some = [entry.id for entry in batch]
         keys = np.array([hash64(id) for id in some])
         ones = np.ones(len(some), np.int64)
-        stamp = ones if stamps is None else np.array(stamps[start : start + PER_PART])
+        stamp = np.array(stamps(batch))
         now, digests = ones * clock.tick(), keys | 1
         for stage, edition in catalogue.editions.items():
             basis = basis_of(stamp, [digests for _ in catalogue.row_inputs(stage)])
@@ -74,7 +67,7 @@ def build(
             }
             notes = None
             if stage == "frames":
-                notes = [Source(f"/videos/{id}.mp4", None, None, None, "pyav", 1, 1) for id in some]
+                notes = [Source(entry.path, None, None, None, "pyav", 1, 1) for entry in batch]
             write_part(folder, clock.name_part(stage, edition), some, head, columns, notes)
 
 
@@ -88,31 +81,40 @@ def in_new_process(code: str, url: Path) -> str:
     return f"{time.perf_counter() - began:.2f} s, {int(printed.split()[-1]) * 1024 / 1e6:.0f} MB"
 
 
+def write_corpus(folder: Path) -> list[Entry]:
+    """Empty files, a thousand to a folder, and a manifest of them. Planning opens none."""
+    numbers = np.random.default_rng(0).choice(16**11, VIDEOS + LEFT, replace=False).tolist()
+    entries = [Entry(f"{n:011x}", f"{folder}/{i // 1000}/{n:x}.mp4") for i, n in enumerate(numbers)]
+    for i in range(0, len(entries), 1000):
+        (folder / str(i // 1000)).mkdir()
+    for entry in entries:
+        os.close(os.open(entry.path, os.O_CREAT))
+    (folder / "corpus.csv").write_text("id,path\n" + "".join(f"{e.id},{e.path}\n" for e in entries))
+    return entries
+
+
 def run(data: Path) -> Iterator[Row]:
-    numbers = np.random.default_rng(0).choice(16**11, VIDEOS, replace=False)
-    ids = [f"{number:011x}" for number in numbers.tolist()]
-    stamps = "store = vidgraph.open(url); have = [store.stamps(name) for name in store.stages]"
-    compact = "from vidgraph.store.compaction import compact; compact(url)"
-    info = "from vidgraph.store.summary import *; describe(summarise(vidgraph.open(url)))"
+    specs = [new_spec(stage, stage.weights()) for stage in load_recipe().values()]
     with tempfile.TemporaryDirectory() as scratch:
-        url = Path(scratch, "million.zarr")
-
-        def measure(work: str, code: str) -> Row:
-            return Row(
-                f"{VIDEOS:,} videos, {len(SPECS)} stages: {work}", in_new_process(code, url), "", ""
-            )
-
-        def files() -> str:
-            return f"{sum(path.is_file() for path in url.rglob('*')):,} files"
-
-        build(url, ids)
-        yield measure("list what is done", f"{stamps}; assert len(have[-1]) == {VIDEOS}")._replace(
-            result=files()
+        url, entries = Path(scratch, "million.zarr"), write_corpus(Path(scratch))
+        build(url, entries[:VIDEOS], specs)
+        plan = (
+            "from vidgraph.jobs.extract import plan_run, load_recipe\n"
+            f"corpus = {scratch!r} + '/corpus.csv'\n"
+            "plan = plan_run(corpus, url, load_recipe(), (), None, None, (0, 1))\n"
+            f"assert (plan.complete, len(plan.tasks)) == ({VIDEOS}, {LEFT})"
         )
-        yield measure("compact", compact)._replace(result=files())
-        yield measure("open, and read one", f"vidgraph.open(url)[{ids[0]!r}]['objects/labels']")
-        yield measure("open, and list the ids", f"assert len(vidgraph.open(url).ids) == {VIDEOS}")
-        yield measure("summarise", info)
+        info = "from vidgraph.store.summary import *; describe(summarise(vidgraph.open(url)))"
+        for work, code in {
+            "plan a resume": plan,
+            "compact": "from vidgraph.store.compaction import compact; compact(url)",
+            "open, and read one": f"vidgraph.open(url)[{entries[0].id!r}]['objects/labels']",
+            "open, and list the ids": f"assert len(vidgraph.open(url).ids) == {VIDEOS}",
+            "summarise": info,
+        }.items():
+            cost = in_new_process(code, url)
+            files = sum(path.is_file() for path in url.rglob("*"))
+            yield Row(f"{VIDEOS:,} videos: {work}", cost, "", f"{files:,} files")
 
 
 if __name__ == "__main__":
