@@ -23,12 +23,12 @@ from .errors import ModelError
 
 Result = TypeVar("Result", Tensor, dict[str, Tensor])
 
-# Each lane holds one frame's activations, so this bounds memory. Further cores share the lanes.
-MAX_LANES = 4
+# Each lane holds one frame's activations, so their number bounds memory. Further cores share them.
+MAX_LANES = {torch.bfloat16: 4, torch.float32: 2}
 # A full-size R-CNN in float32 is the hungriest user.
 GPU_BYTES_PER_FRAME = 1 << 30
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
+M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_MAX, M_ARENA_MAX = -1, -2, -4, -8
 
 _lane = threading.local()
 
@@ -100,7 +100,7 @@ class Device:
             fitting = 1 << (max(1, memory // GPU_BYTES_PER_FRAME).bit_length() - 1)
             step = len(batches[0]) if light else fitting
         slices = list(zip(*(batch.split(step) for batch in batches), strict=True))
-        lanes = min(self.threads, MAX_LANES, len(slices))
+        lanes = min(self.threads, MAX_LANES.get(self.dtype, 1), len(slices))
         if self.torch.type == "cuda" or lanes == 1 or hasattr(_lane, "threads"):
             with torch.inference_mode():
                 return _join([fn(*arguments) for arguments in slices])
@@ -143,10 +143,11 @@ def _keep_freed_memory() -> None:
     if platform.libc_ver()[0] != "glibc":
         return
     mallopt = ctypes.CDLL(None).mallopt
-    mallopt(M_MMAP_THRESHOLD, 1 << 30)
+    mallopt(M_MMAP_MAX, 0)
     mallopt(M_TRIM_THRESHOLD, 1 << 30)
-    # Other threads' arenas are made of 64 MB heaps, which ignore both thresholds.
+    # Threads' own arenas are made of 64 MB heaps, which only a pad as large keeps from being freed.
     mallopt(M_ARENA_MAX, 1)
+    mallopt(M_TOP_PAD, 64 << 20)
 
 
 def _find(name: str | None) -> TorchDevice:

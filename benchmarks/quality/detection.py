@@ -1,4 +1,4 @@
-"""What each precision costs: AP through the objects stage, and the cosine of features with float32."""
+"""What each precision costs: AP through the objects stage, and features' cosine with float32."""
 
 import contextlib
 import io
@@ -78,10 +78,8 @@ def run(data: Path) -> Iterator[Row]:
     yield from region_rows([clip[1:2] for clip in clips], precisions)
     for name, (model, speed) in NETWORKS.items():
         chosen = clips if speed >= 32 else [clip[1:2] for clip in clips]  # fewer for slow networks
-        network, stock = (
-            FrameNetwork(model, None, Device.choose("cpu", "auto")),
-            StockNetwork(model),
-        )
+        network = FrameNetwork(model, None, Device.choose("cpu", "auto"))
+        stock = StockNetwork(model)
         found, expected = [network(x) for x in chosen], [stock(x.numpy()) for x in chosen]
         yield cosines(f"{name} frames, auto", found, expected, "stock timm")
 

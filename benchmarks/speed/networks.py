@@ -1,8 +1,8 @@
-"""Each network against its stock implementation, the detector against OpenVINO, and shares of peak.
+"""Each network against stock, the detector against OpenVINO, and shares of peak.
 
 Ours and stock go from uint8 frames to results. OpenVINO is handed frames already resized and
-normalised, and is taken at the better of its latency and throughput modes. The peak is the best rate
-of a large convolution on all cores, in the number format that "auto" chooses.
+normalised, and is taken at the better of its latency and throughput modes. The peak is the best
+rate of a large convolution on all cores, in the number format that "auto" chooses.
 """
 
 from collections.abc import Callable, Iterator

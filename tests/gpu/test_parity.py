@@ -1,4 +1,4 @@
-"""Each test runs on a GPU where there is one, and on the CPU so that the test itself stays sound."""
+"""Each test runs on a GPU where there is one, and on the CPU to keep the test itself sound."""
 
 import numpy as np
 import pytest
