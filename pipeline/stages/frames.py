@@ -1,10 +1,11 @@
 """The stage that chooses the frames that every other stage works on."""
 
+from importlib.util import find_spec
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from ..stage import Arrays, Settings, Stage, Video
 from ..video import sampling
@@ -36,6 +37,13 @@ class FramesSettings(Settings):
         if len(chosen) > 1:
             raise ValueError(f"set only one of {' and '.join(chosen)}")
         return self
+
+    @field_validator("decoder")
+    @classmethod
+    def _installed(cls, decoder: str) -> str:
+        if decoder == "decord" and not find_spec("decord"):
+            raise ValueError("decord is not installed: pip install 'vidgraph[decord]'")
+        return decoder
 
     def positions(self, times: NDArray[np.float64]) -> NDArray[np.int64]:
         """The (T,) positions to sample among frames shown at `times` (n,), in seconds."""

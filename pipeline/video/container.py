@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from typing import IO
+from typing import IO, Any
 
 import av
 from av.container import InputContainer
@@ -10,10 +10,11 @@ from av.stream import Discard, Disposition
 from av.video.stream import VideoStream
 
 from ..errors import VideoError
-from .limits import MAX_PIXELS
 
 _PLAYLISTS = (b"#EXTM3U", b"ffconcat", b"<MPD", b"[playlist]", b"v=0")
 _TEXT_ART = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg would draw these as video
+# Before version 19, PyAV refuses a file whose title is not UTF-8 unless told otherwise.
+_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__[:2] == "18" else {}
 
 
 class Cursor:
@@ -47,10 +48,9 @@ def open_stream(file: IO[bytes]) -> tuple[InputContainer, VideoStream]:
         container = av.open(
             Cursor(file),
             "r",
-            options={"max_pixels": str(MAX_PIXELS)},
             # With no protocol allowed, a playlist cannot reach another file or a host.
             container_options={"protocol_whitelist": "none"},
-            metadata_errors="replace",
+            **_LENIENT_TAGS,
         )
     except av.FFmpegError as error:
         raise VideoError(_why_unreadable(Cursor(file).read(1024), error)) from error
@@ -59,6 +59,11 @@ def open_stream(file: IO[bytes]) -> tuple[InputContainer, VideoStream]:
     except VideoError:
         container.close()
         raise
+
+
+def family(stream: VideoStream) -> str:
+    """FFmpeg's name for the container: "mov" covers MP4 and 3GP, "matroska" covers WebM."""
+    return stream.container.format.name.partition(",")[0]
 
 
 def packets(stream: VideoStream, beat: Callable[[], object]) -> Iterator[av.Packet]:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import IO
 
 import av
@@ -12,17 +12,19 @@ from av.video.frame import PictureType, VideoFrame
 from .container import open_stream, packets
 from .index import Index, Integers
 
+_WORTH_A_SEEK = 100  # packets
+
 
 class Doubt(Exception):
     """The decoder did not give what the index foretold, so jumping about is unsafe."""
 
 
 class Pass:
-    """Decodes forward only, and passes over packets rather than seek.
+    """Decodes forward only.
 
-    A seek lands where a container's tables say, which is often wrong, and demuxing costs little
-    beside decoding. Each packet's pts is replaced by its ordinal, so a frame's pts names the very
-    packet that it came from, whatever the file's clock does.
+    Each packet's pts is replaced by its ordinal, so a frame's pts names the very packet that it
+    came from, whatever the file's clock does. Where a seek cannot be checked, as in MPEG-TS,
+    unwanted packets are read and dropped, which costs little beside decoding.
     """
 
     def __init__(self, file: IO[bytes], threads: int, beat: Callable[[], object]) -> None:
@@ -30,6 +32,7 @@ class Pass:
         self._codec = self.stream.codec_context
         self._codec.thread_count = threads
         self._codec.thread_type = av.codec.context.ThreadType.AUTO
+        self._beat = beat
         self._packets = enumerate(packets(self.stream, beat))
         self._ready: deque[VideoFrame] = deque()
         self._entries: deque[int] = deque()  # keyframes jumped to that have yet to come out
@@ -91,18 +94,17 @@ class Pass:
         needed = index.needed(numbers)
         optional = np.full(len(needed), index.reorders and self._marks_references())
         optional[index.shown[numbers]] = False
-        last = np.flatnonzero(needed)[-1]
-        entry = -np.inf  # the time of the keyframe last jumped to
         while self._ready:
             yield self._ready.popleft()
-        for ordinal, packet in islice(self._packets, max(0, last + 1 - self._sent)):
-            if not needed[ordinal]:
-                continue
-            if ordinal > self._sent:
+        entry = -np.inf  # the time of the keyframe last jumped to
+        for ordinal in (np.flatnonzero(needed[self._sent :]) + self._sent).tolist():
+            jumped = ordinal > self._sent
+            if jumped:
                 yield from self._drain()
+            packet = self._advance(index, ordinal)
+            if jumped:
                 entry = index.stamps[ordinal]
-                # An edit list can hide the keyframe itself, and then there is nothing to check.
-                if not packet.is_discard:
+                if not packet.is_discard:  # if an edit list hides it, there is nothing to check
                     self._entries.append(ordinal)
             if index.stamps[ordinal] < entry:  # it leads an open GOP, and lacks its references
                 self._sent += 1
@@ -110,6 +112,25 @@ class Pass:
             self._codec.skip_frame = "NONREF" if optional[ordinal] else "DEFAULT"
             yield from self._decode(ordinal, packet)
         yield from self._drain()
+
+    def _advance(self, index: Index, target: int) -> av.Packet:
+        """The packet with this ordinal. A seek is believed only as far as the byte offset shows."""
+        if index.places is not None and target - self._sent > _WORTH_A_SEEK:
+            offsets, clock = index.places.T
+            try:
+                self._container.seek(int(clock[target]), stream=self.stream)
+                following = packets(self.stream, self._beat)
+                landed = next(following)
+            except (av.FFmpegError, StopIteration) as error:
+                raise Doubt from error
+            ordinal = int(np.searchsorted(offsets, landed.pos or 0))
+            if ordinal > target or offsets[ordinal] != landed.pos:
+                raise Doubt
+            self._packets = enumerate(chain([landed], following), ordinal)
+        for ordinal, packet in self._packets:
+            if ordinal == target:
+                return packet
+        raise Doubt
 
     def _marks_references(self) -> bool:
         """Whether a frame that FFmpeg takes for unreferenced really is."""

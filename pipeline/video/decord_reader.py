@@ -5,17 +5,15 @@ plain H.264 in MP4, is asked only for frames that PyAV has just decoded cleanly,
 only if it shows the same picture.
 """
 
-from collections.abc import Generator
-from contextlib import closing
-from typing import IO
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import islice
+from typing import IO, Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
-from ..errors import VideoError
 from .container import Cursor, open_stream
-from .images import Still
-from .index import Integers
 from .pyav_reader import PyAVReader
 from .reader import Picture, Pixels, Renumbered, Request
 
@@ -27,8 +25,59 @@ _BATCH_BYTES = 1 << 26
 class DecordReader(PyAVReader):
     def __init__(self, request: Request, file: IO[bytes], threads: int) -> None:
         super().__init__(request, file, threads)
+        self.resources.callback(vars(self).pop, "_peer", None)
         if self._is_plain():
             self.decoder = "decord"
+
+    def frames(self, numbers: Iterable[int]) -> Iterator[tuple[int, Pixels]]:
+        ours = super().frames(numbers)
+        most = max(1, _BATCH_BYTES // (3 * self.size[0] * self.size[1]))
+        with self._handing_over():
+            while batch := dict(islice(ours, most)):
+                yield from self.confirmed(batch).items()
+
+    def walk(self) -> Iterator[Picture]:
+        with self._handing_over():
+            for picture in super().walk():
+                yield _Supervised(picture, self)
+
+    def confirmed(self, batch: dict[int, Pixels]) -> dict[int, Pixels]:
+        """decord's versions of PyAV's frames. `Renumbered` hands the whole video to PyAV."""
+        if self.decoder != "decord":
+            return batch
+        with self._handing_over():
+            theirs = self._ask(batch) if self._index.regular else {}
+            if not theirs or not all(map(_same_picture, batch.values(), theirs.values())):
+                raise Renumbered(self.request.path)
+        return theirs
+
+    def _ask(self, numbers: Iterable[int]) -> dict[int, Pixels]:
+        import decord
+
+        theirs = {}
+        try:
+            for number in numbers:
+                self.request.beat()
+                theirs[number] = self._peer[number].asnumpy()
+            self._peer.seek(0)  # or it goes on decoding into memory while it waits
+        except (decord.DECORDError, RuntimeError, IndexError):
+            return {}
+        return theirs
+
+    @cached_property
+    def _peer(self) -> Any:
+        import decord
+
+        return decord.VideoReader(Cursor(self._file).path, num_threads=self._threads)
+
+    @contextmanager
+    def _handing_over(self) -> Iterator[None]:
+        try:
+            yield
+        except Renumbered:
+            self.decoder = "pyav"
+            vars(self).pop("_peer", None)
+            raise
 
     def _is_plain(self) -> bool:
         index = self._index
@@ -47,43 +96,22 @@ class DecordReader(PyAVReader):
                 and np.array_equal(index.shown[index.keys], index.keys)
             )
 
-    def _pictures(self, wanted: Integers) -> Generator[Picture, None, None]:
-        if self.decoder != "decord":
-            yield from super()._pictures(wanted)
-            return
-        most = max(1, _BATCH_BYTES // (3 * self.size[0] * self.size[1]))
-        batch: dict[int, Pixels] = {}
-        try:
-            with closing(super()._pictures(wanted)) as pictures:
-                for picture in pictures:
-                    batch[picture.number] = picture.rgb()
-                    if len(batch) == most or picture.number == wanted[-1]:
-                        yield from self._confirmed(batch)
-                        batch = {}
-        except Renumbered:
-            self.decoder = "pyav"
-            raise
 
-    def _confirmed(self, batch: dict[int, Pixels]) -> list[Still]:
-        """decord's versions of these frames. Raises `Renumbered` to hand the video to PyAV."""
-        try:
-            import decord
-        except ImportError as error:
-            raise VideoError("decord is not installed: pip install 'vidgraph[decord]'") from error
-        if not self._index.regular:
-            raise Renumbered(self.request.path)
-        try:
-            # A reader for each batch, because an idle one goes on decoding into memory.
-            reader = decord.VideoReader(Cursor(self._file).path, num_threads=self._threads)
-            theirs = []
-            for number in batch:
-                self.request.beat()
-                theirs.append(reader[number].asnumpy())
-        except (decord.DECORDError, RuntimeError, IndexError) as error:
-            raise Renumbered(self.request.path) from error
-        if not all(map(_same_picture, batch.values(), theirs)):
-            raise Renumbered(self.request.path)
-        return [Still(n, Image.fromarray(pixels)) for n, pixels in zip(batch, theirs, strict=True)]
+class _Supervised(NamedTuple):
+    """A `Picture` whose full-size pixels, the only ones that reach a network, are decord's."""
+
+    picture: Picture
+    reader: DecordReader
+
+    @property
+    def number(self) -> int:
+        return self.picture.number
+
+    def rgb(self) -> Pixels:
+        return self.reader.confirmed({self.number: self.picture.rgb()})[self.number]
+
+    def thumbnail(self, width: int, height: int) -> Pixels:
+        return self.picture.thumbnail(width, height)
 
 
 def _same_picture(a: Pixels, b: Pixels) -> bool:

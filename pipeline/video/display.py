@@ -8,15 +8,22 @@ from av.video.frame import VideoFrame
 from av.video.reformatter import ColorPrimaries, Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
+from ..errors import VideoError
 from . import hdr
 from .limits import check_size
 from .reader import Pixels
+
+# Colour matrices, as H.273 numbers them, that swscale cannot undo.
+_EXOTIC = {8: "YCgCo", 11: "SMPTE 2085", 12: "derived", 13: "derived", 14: "ICtCp", 15: "IPT"}
+_BT2020, _BT2020_CONSTANT_LUMINANCE = 9, 10
 
 
 class Display:
     """Shows every frame of a video at the size and orientation of its first."""
 
     def __init__(self, first: VideoFrame, pixel_aspect: Fraction | None) -> None:
+        if first.colorspace in _EXOTIC:
+            raise VideoError(f"its {_EXOTIC[first.colorspace]} colour matrix is not supported")
         matrix = first.side_data.get("DISPLAYMATRIX")
         a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
         # The matrix shows the stored point (x, y) at (ax + cy, bx + dy).
@@ -41,6 +48,8 @@ class Display:
     ) -> Pixels:
         if self._transposed:
             width, height = height, width
+        if frame.colorspace == _BT2020_CONSTANT_LUMINANCE:  # close, and nearly always a wrong tag
+            frame.colorspace = _BT2020
         high_range = frame.color_trc in (hdr.PQ, hdr.HLG)
         layout = "rgb48le" if high_range else "rgb24"
         scaled = scaler.reformat(frame, width, height, layout, interpolation=how, threads=1)

@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 
 from ...manifests.folders import frame_files
 from ...manifests.locations import open_bytes, reaching
@@ -21,6 +21,15 @@ _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "AVIF", "PPM")
 _SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG|BM|RIFF....WEBP|II[*+]\0|MM\0[*+]|....ftypavi[fs]|P[1-6]\s", re.DOTALL
 )
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 _DEFAULT_DELAY = 100  # ms that browsers show a frame that states no duration
 
 
@@ -114,7 +123,10 @@ def _opened(file: IO[bytes]) -> Iterator[Image.Image]:
 
 def _as_shown(image: Image.Image) -> Image.Image:
     """Upright 8-bit RGB, with whatever is transparent laid on white."""
-    image = ImageOps.exif_transpose(image)
+    image.load()  # a TIFF turns itself, and drops the tag
+    # ImageOps.exif_transpose also rewrites the tags, and fails on faulty ones that we never read.
+    turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    image = image.copy() if turn is None else image.transpose(turn)
     if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip at 255
         levels = np.asarray(image) / 257
         image = Image.fromarray(levels.clip(0, 255).round().astype(np.uint8))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from array import array
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
 from ..errors import VideoError
-from .container import Cursor, open_stream, packets
+from .container import Cursor, family, open_stream, packets
 from .limits import MAX_FRAMES, check_length, check_size
 from .truncation import check_whole
 
@@ -26,6 +27,7 @@ _REGULAR = {
 }
 # These store no display time, or not for every frame. What FFmpeg reports for them is a guess.
 _NO_DISPLAY_TIMES = {"avi", "asf", "mpeg"}
+_TABULATED = {"mov", "matroska"}  # they list their keyframes and state their length
 _SPLICED = {"mpegts", "mpeg"}  # their clock may jump where recordings were joined
 _LONGEST_PAUSE = 10  # seconds; in those formats FFmpeg too takes more for a jump
 _LONGEST_B_RUN = 3.5  # frames
@@ -39,6 +41,8 @@ class Index:
     stamps: NDArray[np.float64]  # (P,) seconds; sorted, those of `shown` are the frames' times
     shown: Integers  # (n,) the packet of each frame; in decoding order unless `ordered`
     keys: Integers  # the packets that are keyframes
+    # (P, 2) byte offset and pts as stored, where the container can seek by one and tell the other
+    places: Integers | None
     ordered: bool  # the display order is known
     regular: bool  # frames can be found without decoding all that come before
     proven: bool = False  # `shown` is what a decoder gave
@@ -75,14 +79,28 @@ class Index:
         return np.cumsum(opened)[:-1] > 0
 
 
+_recent: dict[tuple[int, ...], Index] = {}
+
+
+def remembered_index(file: IO[bytes], beat: Callable[[], object]) -> Index:
+    """As `build_index`, but the segments of one long file, read in a row, index it once."""
+    status = os.fstat(file.fileno())
+    identity = status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
+    index = _recent.get(identity) or build_index(file, beat)
+    _recent.clear()
+    _recent[identity] = index
+    return index
+
+
 def build_index(file: IO[bytes], beat: Callable[[], object]) -> Index:
     container, stream = open_stream(file)
     with container:
         check_size(stream.width, stream.height)
-        kind, unit = container.format.name, float(stream.time_base or 1)
-        if kind not in _SPLICED:
-            check_length(stream.frames, (stream.duration or 0) * unit)
-        pts, dts, key, hidden, odd = _read_packets(stream, beat)
+        kind, unit = family(stream), float(stream.time_base or 1)
+        if kind in _TABULATED:  # other headers hold placeholders, or guesses from the bit rate
+            micros = (container.duration or 0) - max(container.start_time or 0, 0)
+            check_length(stream.frames, micros / av.time_base)
+        offset, pts, dts, key, hidden, odd = _read_packets(stream, beat)
         check_whole(Cursor(file), stream)
         codec, delay = stream.codec_context.codec.canonical_name, stream.codec_context.reorder_depth
         period = 1 / float(stream.guessed_rate or 25)
@@ -90,11 +108,17 @@ def build_index(file: IO[bytes], beat: Callable[[], object]) -> Index:
     if not len(shown):
         raise VideoError("the video stream holds no frames")
 
+    seekable = kind in _TABULATED and bool((np.diff(offset) > 0).all())
+    places = np.stack([offset, pts], axis=1) if seekable else None
     pause = _LONGEST_PAUSE if kind in _SPLICED else np.inf
     pts, dts = (np.where(ticks == _ABSENT, np.nan, ticks * unit) for ticks in (pts, dts))
-    shift = _splices(dts, period, pause)
+    # In MP4 the clock steps back only over frames that an edit list hides.
+    shift = _splices(dts, period, pause) * (kind != "mov")
     pts, dts = pts + shift, dts + shift
-    distinct = not np.isnan(pts).any() and len(np.unique(pts)) == len(pts)
+    if kind == "matroska" and 0 < (early := np.isnan(pts)).sum() < len(pts):
+        # A stream copy that starts in an open GOP has negative times, which read as none.
+        pts[early] = np.nanmin(pts) - period * np.arange(early.sum(), 0, -1)
+    distinct = not np.isnan(pts).any() and len(np.unique(pts[shown])) == len(shown)
     # With B-frames, display times that never step back are decoding times under another name.
     ordered = not delay or (kind not in _NO_DISPLAY_TIMES and bool((np.diff(pts) < 0).any()))
     ordered = ordered and distinct
@@ -111,17 +135,18 @@ def build_index(file: IO[bytes], beat: Callable[[], object]) -> Index:
         and not (odd.any() or shift.any())
         and bool((np.diff(stamps[keys]) > 0).all())
     )
-    return Index(stamps, shown, keys, ordered, regular)
+    return Index(stamps, shown, keys, places, ordered, regular)
 
 
 def _read_packets(stream: VideoStream, beat: Callable[[], object]) -> NDArray[np.int64]:
-    """(5, P): pts, dts, is a keyframe, is hidden by an edit list, may give no frame."""
+    """(6, P): byte offset, pts, dts, keyframe, hidden by an edit list, may give no frame."""
     rows = array("q")
     is_odd = _oddity_test(stream)
     for packet in packets(stream, beat):
         pts, dts = packet.pts, packet.dts
         rows.extend(
             (
+                packet.pos or 0,
                 _ABSENT if pts is None else pts,
                 _ABSENT if dts is None else dts,
                 packet.is_keyframe,
@@ -129,9 +154,9 @@ def _read_packets(stream: VideoStream, beat: Callable[[], object]) -> NDArray[np
                 packet.is_corrupt or is_odd(packet),
             )
         )
-        if len(rows) > 5 * MAX_FRAMES:
-            check_length(len(rows) // 5)
-    return np.array(rows, np.int64).reshape(-1, 5).T
+        if len(rows) > 6 * MAX_FRAMES:
+            check_length(len(rows) // 6)
+    return np.array(rows, np.int64).reshape(-1, 6).T
 
 
 def _oddity_test(stream: VideoStream) -> Callable[[av.Packet], bool]:

@@ -12,7 +12,7 @@ from av.video.frame import VideoFrame
 from ..errors import VideoError
 from .decoding import Doubt, Pass
 from .display import Decoded, Display
-from .index import Integers, build_index
+from .index import Integers, build_index, remembered_index
 from .reader import Picture, Reader, Renumbered, Request
 
 _REORDERING = 32  # no codec holds a frame back for more frames than this
@@ -25,7 +25,8 @@ class PyAVReader(Reader):
     def __init__(self, request: Request, file: IO[bytes], threads: int) -> None:
         super().__init__(request)
         self._file, self._threads = file, threads
-        self._index = build_index(file, request.beat)
+        whole = request.start is None and request.end is None
+        self._index = (build_index if whole else remembered_index)(file, request.beat)
         self._begun: Pass | None = None  # decoded just far enough to see the first frames
         self.resources.callback(self._discard_begun)
         try:

@@ -5,7 +5,7 @@ import struct
 from av.video.stream import VideoStream
 
 from ..errors import VideoError
-from .container import Cursor
+from .container import Cursor, family
 
 _SEGMENT = bytes.fromhex("18538067")
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
@@ -18,7 +18,7 @@ def check_whole(file: Cursor, stream: VideoStream) -> None:
     Durations are no evidence, as audio may outlast video. MPEG-TS, MPEG-PS, raw streams and live
     recordings promise nothing: a cut one is a shorter video.
     """
-    kind = stream.container.format.name.split(",")[0]
+    kind = family(stream)
     promised = _promised_size(file, kind, stream)
     if promised > file.size:
         raise VideoError(f"truncated: {file.size:,} bytes of the {promised:,} in its header")

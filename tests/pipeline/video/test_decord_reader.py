@@ -1,0 +1,35 @@
+import decord
+import numpy as np
+import pytest
+
+from support.awkward import awkward, read_barcode
+from vidgraph.pipeline.video.reading import Renumbered, open_video
+
+
+@pytest.mark.parametrize("name", ["h264_bframes.mp4", "width_426.mp4", "vfr.mp4"])
+def test_a_plain_file_gives_decords_own_pixels(name):
+    expected = decord.VideoReader(str(awkward(name))).get_batch([3, 50, 119]).asnumpy()
+    with open_video(awkward(name), decoder="decord") as reader:
+        assert np.array_equal(list(dict(reader.frames([3, 50, 119])).values()), expected)
+        walked = [picture.rgb() for picture in reader.walk() if picture.number in (3, 50, 119)]
+        assert np.array_equal(walked, expected)
+        assert reader.decoder == "decord"
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["trimmed_tail.mp4", "trimmed_editlist.mp4", "h264_open_gop.mp4", "h264.avi", "av1.mp4"],
+)
+def test_a_file_that_decord_misreads_never_reaches_it(name):
+    with open_video(awkward(name), decoder="decord") as reader:
+        assert reader.decoder == "pyav"
+
+
+def test_a_wrong_frame_hands_the_video_to_pyav(monkeypatch):
+    honest = decord.VideoReader.__getitem__
+    monkeypatch.setattr(decord.VideoReader, "__getitem__", lambda self, n: honest(self, n + 1))
+    with open_video(awkward("h264_bframes.mp4"), decoder="decord") as reader:
+        with pytest.raises(Renumbered):
+            next(reader.frames([10]))
+        assert [read_barcode(pixels) for _, pixels in reader.frames([10])] == [10]
+        assert reader.decoder == "pyav"
