@@ -54,6 +54,8 @@ def _delimited_table(location: str, text: str, known: Collection[str]) -> Table 
     csv.field_size_limit(1 << 30)  # Captions and transcripts ride along in annotation files.
     best, header = (0, 0), None
     for number, line in enumerate(islice(lines_of(text), _HEADER_WITHIN), 1):
+        if not _is_comment(line) and _MEDIA_THEN_MORE.match(f"{line} "):
+            break  # A line that names a file is a row, so no later line is the header.
         for delimiter in ",\t;|":
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
             keys = [column_key(cell) for cell in cells]
@@ -176,7 +178,7 @@ def _records(document: Any, known: Collection[str]) -> list[Any]:
 def _keyed_record(key: str, value: Any) -> dict[str, Any]:
     if isinstance(value, dict):
         return {"id": key} | value
-    if isinstance(value, str) and (suffix_of(value) in MEDIA_SUFFIXES or value.endswith(f"/{key}")):
+    if isinstance(value, str) and suffix_of(value) in MEDIA_SUFFIXES:
         return {"id": key, "path": value}
     return {"id": key}
 

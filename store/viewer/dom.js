@@ -33,6 +33,7 @@ function clock(seconds) {
 const keyOf = (object, frame) =>
   object.track >= 0 ? `${object.track}` : `${frame.number}:${object.slot}`;
 const nameOf = (label, track) => (track >= 0 ? `${label} ${track}` : label);
-const tint = (number) => `--colour:${PALETTE[number % PALETTE.length]}`;
+// Past the palette, steps of the golden angle keep close numbers far apart in hue.
+const tint = (number) => `--colour:${PALETTE[number] ?? `hsl(${(number * 137.5) % 360} 85% 66%)`}`;
 const tintOf = (object) =>
   object.sure ? tint(object.track >= 0 ? object.track : object.slot) : "--colour:#aab2c5";

@@ -30,8 +30,8 @@ function mask(object) {
 }
 
 // `unit` is the size of a screen pixel in the frame's pixels. A tag that would cover one of those
-// already `placed` shows only when its object is chosen or pointed at.
-function tag(video, object, unit, placed) {
+// already `placed` shows only when its object is chosen.
+function tag(video, frame, object, unit, placed) {
   const text = nameOf(object.label, object.track);
   const ruler = (tag.ruler ??= html("canvas", {}).getContext("2d"));
   ruler.font = `600 11px ${getComputedStyle(document.body).fontFamily}`;
@@ -41,16 +41,18 @@ function tag(video, object, unit, placed) {
   const right = x + width * unit;
   const covered = placed.some((other) => x < other.right && other.x < right && Math.abs(y - other.y) < 15 * unit);
   if (!covered) placed.push({ x, y, right });
-  return svg("g", { class: covered ? "tag covered" : "tag", transform: `translate(${x} ${y}) scale(${unit})` },
-    svg("rect", { width, height: 16, rx: 2 }),
-    svg("text", { x: 4, y: 12, "font-size": 11 }, text));
+  return svg("g", {
+    class: covered ? "tag covered" : "tag", style: tintOf(object), "data-of": keyOf(object, frame),
+    transform: `translate(${x} ${y}) scale(${unit})`,
+  },
+  svg("rect", { width, height: 16, rx: 2 }),
+  svg("text", { x: 4, y: 12, "font-size": 11 }, text));
 }
 
 function drawFrame(video, frame) {
   const { clientWidth, clientHeight } = byId("frame");
   const unit = Math.max(video.size[0] / clientWidth, video.size[1] / clientHeight);
   const extent = ({ box }) => area(box).width * area(box).height;
-  const placed = [];
   const objects = frame.objects
     .filter((object) => object.sure || byId("unsure").checked)
     .sort((a, b) => extent(b) - extent(a)) // Small boxes go on top, where a click reaches them.
@@ -61,7 +63,8 @@ function drawFrame(video, frame) {
       },
       svg("title", {}, `${nameOf(object.label, object.track)}, score ${object.score}`),
       object.mask && byId("masks").checked && mask(object),
-      svg("rect", { ...area(object.box), class: "box" }),
-      object.sure && tag(video, object, unit, placed)));
-  fill("frame", svg("svg", { viewBox: `0 0 ${video.size.join(" ")}` }, picture(video, frame), objects));
+      svg("rect", { ...area(object.box), class: "box" })));
+  const placed = [];
+  const tags = frame.objects.filter((object) => object.sure).map((object) => tag(video, frame, object, unit, placed));
+  fill("frame", svg("svg", { viewBox: `0 0 ${video.size.join(" ")}` }, picture(video, frame), objects, tags));
 }

@@ -120,6 +120,10 @@ def test_a_list_of_paths(tmp_path):
     ]
 
 
+def test_a_folder_called_like_a_column_is_not_taken_for_a_header(tmp_path):
+    assert [entry.id for entry in read(tmp_path, "m.txt", "a.mp4\nvideo\n")] == ["a", "video"]
+
+
 def test_segments_without_ids_are_named_by_their_times(tmp_path):
     entries = read(tmp_path, "m.csv", "path,start,end,boxes\na.mp4,0,2.5,\na.mp4,2.5,,a.txt\n")
     assert [entry.id for entry in entries] == ["a_0_2.5", "a_2.5_end"]

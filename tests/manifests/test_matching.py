@@ -29,7 +29,7 @@ def match(root, name, text, files=(), **options):
     [
         ("next.csv", "video,qid,question\n0412,1,why\n0412,2,how\n", "0412", "11/0412.mp4"),
         ("map.json", '{"412": "1201/412"}', "412", "1201/412.mp4"),
-        ("flat.json", '{"412": "1201/412"}', "412", "412.mp4"),
+        ("flat.json", '{"412": "1201/412"}', "412", "val/412.mp4"),
         ("tgif.csv", "gif_name\tquestion\tvid_id\tkey\nt_x\twhat, ?\tA4\t26\n", "t_x", "t_x.gif"),
         ("anet.json", '{"v_Ab": {"duration": 8, "timestamps": [[0, 1]]}}', "v_Ab", "v_Ab.mkv"),
         ("anet.json", '{"v_Ab": {"duration": 8}}', "v_Ab", "val/Ab.mp4"),

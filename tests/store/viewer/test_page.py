@@ -87,7 +87,7 @@ def test_choosing_an_object_highlights_it_everywhere(show, tmp_path):
     assert attributes(page, "#strip .chosen", "data-of") == ["1"] * 8
     assert "0 1" in attributes(page, ".span.chosen", "data-of")
     page.locator("#strip button").last.click()
-    assert attributes(page, "#frame .chosen", "data-key") == ["1"]
+    assert attributes(page, "#frame .object.chosen", "data-key") == ["1"]
     page.keyboard.press("Escape")
     assert page.locator(".chosen, .faded").count() == 0
 
