@@ -24,7 +24,7 @@ class RegionNetwork:
         network = load_timm(model, weights)
         config = resolve_model_data_config(network)
         self.size = size
-        self.normalize = Normalize(config["mean"], config["std"], device.dtype).to(device.torch)
+        self.normalize = Normalize(config["mean"], config["std"], torch.float32).to(device.torch)
         self.head: nn.Module | None = None
         body: nn.Module = _LastMap(network)
         if isinstance(network, VGG):
@@ -32,7 +32,7 @@ class RegionNetwork:
             fc6, fc7 = _linear(network.pre_logits.fc1), _linear(network.pre_logits.fc2)
             self.head = tune(nn.Sequential(fc6, nn.ReLU(), fc7, nn.ReLU()), device)
         self.stride = _stride(body, network.num_features, model)
-        self.body = tune(body, device)
+        self.body = tune(body, device, exact_start=True)
 
     def __call__(self, pixels: Tensor, boxes: Tensor) -> Tensor:
         """(B, N, D) for (B, H, W, 3) uint8 RGB frames and (B, N, 4) xyxy boxes in their pixels."""

@@ -1,15 +1,11 @@
 """Full-size R-CNNs against stock torchvision and, where it is installed, stock detectron2.
 
 Both sides get the same seeded weights and real frames, 1,000 proposals and 20 boxes a frame. Ours
-also gives each box's features and descriptors. Stock runs in float32 in a process of its own,
-because ours changes how the process allocates memory.
+also gives each box's features and descriptors. Stock runs in float32.
 """
 
-import multiprocessing
 import tempfile
-import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -28,6 +24,7 @@ from vidgraph.extractors.objects import ObjectFinder
 from vidgraph.extractors.selection import Selection
 
 from ..report import Row, main
+from .stock import in_fresh_process, seconds
 
 SLOTS = 20
 Frames = NDArray[np.uint8]
@@ -47,8 +44,7 @@ def run(data: Path) -> Iterator[Row]:
     for model, config, count in DETECTRON2 if find_spec("detectron2") else TORCHVISION:
         with tempfile.TemporaryDirectory() as folder:
             choice = Choice(model, f"{folder}/seeded.pth", config)
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                theirs = pool.submit(time_stock, choice, pixels[:count], device.threads).result()
+            theirs = in_fresh_process(time_stock, choice, pixels[:count])
             ours = time_ours(choice, pixels[:count], device)
         work = f"detectron2 {Path(config).stem}" if config else f"torchvision {model}"
         yield Row(work, f"{ours:.2f} s a frame", f"{theirs:.2f} s, stock", f"{theirs / ours:.1f}x")
@@ -64,9 +60,8 @@ def time_ours(choice: Choice, pixels: Frames, device: Device) -> float:
     return _seconds_a_frame(find, pixels, warm_up=device.threads)
 
 
-def time_stock(choice: Choice, pixels: Frames, threads: int) -> float:
+def time_stock(choice: Choice, pixels: Frames) -> float:
     """Also writes the seeded checkpoint that `choice` names."""
-    torch.set_num_threads(threads)
     torch.manual_seed(0)
     count_boxes = _detectron2(choice) if choice.config else _torchvision(choice)
 
@@ -79,9 +74,7 @@ def time_stock(choice: Choice, pixels: Frames, threads: int) -> float:
 
 def _seconds_a_frame(find: Callable[[Frames], None], pixels: Frames, warm_up: int) -> float:
     find(pixels[:warm_up])
-    start = time.perf_counter()
-    find(pixels)
-    return (time.perf_counter() - start) / len(pixels)
+    return seconds(find, pixels) / len(pixels)
 
 
 def _torchvision(choice: Choice) -> Callable[[Frames], int]:
