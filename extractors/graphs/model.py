@@ -13,19 +13,19 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from ..errors import ModelError
-from .pairs import pair_features
+from .pairs import label_terms, model_inputs, pair_features
 
 VCOCO = Path(__file__).with_name("vcoco.safetensors")
 _FORMAT = "vidgraph-predicates-1"
+Rows = tuple[NDArray, NDArray, NDArray]  # what `model_inputs` takes
 
 
-def logits(weights: Mapping[str, Any], subjects: Any, objects: Any, features: Any) -> Any:
+def logits(weights: Mapping[str, Any], inputs: Any, dropout: Any = 1) -> Any:
     """(members, pairs, 1 + predicates) from an ensemble of perceptrons, on arrays or tensors.
 
     Column 0 says whether the pair is related at all; the others, how, given that it is.
     """
-    hidden = features @ weights["geometry"] + weights["subject"][:, subjects]
-    hidden = (hidden + weights["object"][:, objects] + weights["geometry_bias"]).clip(min=0)
+    hidden = (inputs @ weights["input"] + weights["input_bias"]).clip(min=0) * dropout
     hidden = (hidden @ weights["hidden"] + weights["hidden_bias"]).clip(min=0)
     return hidden @ weights["output"] + weights["output_bias"]
 
@@ -42,24 +42,26 @@ class PredicateModel:
     def numbers(self) -> dict[str, int]:
         return {label: number for number, label in enumerate(self.labels)}
 
-    def pairs(self, numbers: NDArray) -> tuple[NDArray, ...]:
-        """Subject and object positions of the pairs to judge, from label numbers (-1: unknown)."""
+    def describe(self, boxes: NDArray, numbers: NDArray) -> tuple[tuple[NDArray, ...], Rows]:
+        """The positions of the pairs to judge, and their rows, from label numbers (-1: unknown)."""
         known = numbers >= 0
         acts = known & np.array([self.labels[number] in self.subjects for number in numbers], bool)
-        return np.nonzero(acts[:, None] & known & ~np.eye(len(numbers), dtype=bool))
+        pairs = np.nonzero(acts[:, None] & known & ~np.eye(len(numbers), dtype=bool))
+        columns, values = label_terms(boxes, numbers, len(self.labels))
+        return pairs, (pair_features(boxes, numbers)[pairs], columns[pairs], values[pairs])
 
     def scores(self, boxes: NDArray, labels: Sequence[str]) -> NDArray[np.float32]:
         """(n, n, predicates) probabilities for one image's (n, 4) xyxy boxes: subject, object.
 
         Pairs with a label that the model has not seen in that role score 0.
         """
-        numbers = np.array([self.numbers.get(label, -1) for label in labels], int)
-        s, o = self.pairs(numbers)
         scores = np.zeros((len(labels), len(labels), len(self.predicates)), np.float32)
-        if len(s):
-            raw = logits(self.weights, numbers[s], numbers[o], pair_features(boxes, numbers)[s, o])
-            chance = ((1 + np.tanh(raw / 2)) / 2).mean(0)
-            scores[s, o] = chance[:, :1] * chance[:, 1:]
+        if set(labels).isdisjoint(self.subjects):
+            return scores
+        pairs, rows = self.describe(boxes, np.array([self.numbers.get(n, -1) for n in labels]))
+        raw = logits(self.weights, model_inputs(*rows, len(self.labels)))
+        chance = ((1 + np.tanh(raw / 2)) / 2).mean(0)
+        scores[pairs] = chance[:, :1] * chance[:, 1:]
         return scores
 
     def to_bytes(self) -> bytes:

@@ -5,6 +5,9 @@ from numpy.typing import NDArray
 
 from ..boxes import centre, coverage, gap, iou, sides, size
 
+_CONTEXT = 3
+_LABEL_GAIN = 4  # a label's weights see few examples, so they must learn faster
+
 
 def pair_features(boxes: NDArray, labels: NDArray) -> NDArray[np.float32]:
     """(n, n, F) for the (n, 4) xyxy boxes and (n,) integer labels of one image: subject, object."""
@@ -28,6 +31,31 @@ def pair_features(boxes: NDArray, labels: NDArray) -> NDArray[np.float32]:
         np.stack([_outdone(fit, labels), _outdone(fit.T, labels).T], -1),
     ]
     return np.concatenate(columns, -1).clip(-6, 6).astype(np.float32)
+
+
+def label_terms(boxes: NDArray, labels: NDArray, vocabulary: int) -> tuple[NDArray, NDArray]:
+    """(n, n, k) columns among 3 * `vocabulary`, and their values. A label of -1 is unknown.
+
+    They name the subject, the object, and what else the subject touches most: a person with a bat
+    does other things to a ball than a person without.
+    """
+    n = len(boxes)
+    covered = coverage(boxes[:, None], boxes)
+    touch = np.maximum(covered, covered.T) * (labels >= 0) * (labels[:, None] != labels)
+    most = np.argsort(-touch, 1, kind="stable")[:, :_CONTEXT]
+    columns, values = np.zeros((n, n, 2 + _CONTEXT), np.int32), np.zeros((n, n, 2 + _CONTEXT), "f")
+    columns[..., 0], columns[..., 1] = labels[:, None], vocabulary + labels
+    columns[..., 2 : 2 + n] = 2 * vocabulary + labels[most][:, None]
+    values[..., :2] = _LABEL_GAIN
+    values[..., 2 : 2 + n] = np.take_along_axis(touch, most, 1)[:, None]
+    return columns, values
+
+
+def model_inputs(features: NDArray, columns: NDArray, values: NDArray, vocabulary: int) -> NDArray:
+    """(pairs, F + 3 * vocabulary) from rows of `pair_features` and `label_terms`."""
+    dense = np.zeros((len(features), 3 * vocabulary), np.float32)
+    np.maximum.at(dense, (np.arange(len(dense))[:, None], columns), values)
+    return np.concatenate([features, dense], 1)
 
 
 def _outdone(fit: NDArray, labels: NDArray) -> NDArray:

@@ -41,11 +41,14 @@ def score_pairs(model: PredicateModel, scenes: Sequence[Scene]) -> tuple[NDArray
 
 
 def best_threshold(scores: NDArray, truth: NDArray) -> float:
-    """The multiple of 0.05 with the best F1 over relations."""
+    """The highest multiple of 0.05 whose F1 over relations is within 2% of the best.
+
+    Real footage has more bystanders than a relations file, so near ties go to the stricter.
+    """
     steps = np.arange(1, 20) / 20
     true = scores[truth > 0]
     f1 = [(true >= step).sum() / ((scores >= step).sum() + len(true)) for step in steps]
-    return float(steps[np.argmax(f1)])
+    return float(steps[np.array(f1) >= 0.98 * max(f1)][-1])
 
 
 def quality(scores: NDArray, truth: NDArray, threshold: float) -> Quality:

@@ -6,27 +6,27 @@ from dataclasses import replace
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ..boxes import centre, iou, sides, size
 from ..errors import ModelError
 from .model import PredicateModel, logits
-from .pairs import pair_features
+from .pairs import model_inputs
 from .relations import Scene
 from .scoring import best_threshold, score_pairs
 
 _MEMBERS, _WIDTH = 3, 128
-_STEPS, _BATCH = 3000, 256
-_RATE, _DECAY = 6e-3, 0.1
+_STEPS, _RELATED, _UNRELATED = 5000, 256, 96  # pairs of each kind in a step
+_RATE, _DECAY, _DROPOUT = 6e-3, 0.2, 0.3
 _VIEWS = 4  # jittered copies of each image
-_JITTER = 0.04  # of a box's side: about a detector's error
+_JITTER = 0.03  # of a box's side: about a detector's error
 _BYSTANDERS = 2
+_SHIFTS = (0, 0.5, 1, 1.5)  # log-odds
 _LEAST_IMAGES = 10
 
 
 def train(scenes: Sequence[Scene], seed: int = 0) -> tuple[PredicateModel, list[Scene]]:
-    """A model, and the tenth of `scenes` that it did not learn from, which set its threshold."""
+    """A model, and the twentieth of `scenes` that it did not learn from, which calibrated it."""
     rng = np.random.default_rng(seed)
     related = [scene for scene in scenes if scene.relations]
     if len(related) < _LEAST_IMAGES:
@@ -41,24 +41,38 @@ def train(scenes: Sequence[Scene], seed: int = 0) -> tuple[PredicateModel, list[
         weights={},
     )
     related = [related[i] for i in rng.permutation(len(related))]
-    held_out, rest = related[: len(related) // 10], related[len(related) // 10 :]
+    share = -(-len(related) // 20)
+    held_out, rest = related[:share], related[share:]
     rest += [scene for scene in scenes if not scene.relations and scene.labels]
     views = [_examples(scene, blank, rng) for scene in rest for _ in range(_VIEWS)]
-    columns = [torch.from_numpy(np.concatenate(column)) for column in zip(*views, strict=True)]
-    model = replace(blank, weights=_fit(columns, len(blank.labels), seed))
-    return replace(model, threshold=best_threshold(*score_pairs(model, held_out))), held_out
+    columns = [np.concatenate(column) for column in zip(*views, strict=True)]
+    model = replace(blank, weights=_fit(columns, len(blank.labels), rng))
+    return _calibrated(model, held_out), held_out
+
+
+def _calibrated(model: PredicateModel, scenes: Sequence[Scene]) -> PredicateModel:
+    """Made-up bystanders lower every pair's odds of being related. Set the level on real images."""
+    trials = []
+    for shift in _SHIFTS:
+        bias = model.weights["output_bias"].copy()
+        bias[..., 0] = (bias[..., 0] + shift).astype(np.float16)
+        shifted = replace(model, weights={**model.weights, "output_bias": bias})
+        scores, truth = score_pairs(shifted, scenes)
+        brier = np.square(scores - (truth > 0)).sum()
+        trials.append((brier, replace(shifted, threshold=best_threshold(scores, truth))))
+    return min(trials, key=lambda trial: trial[0])[1]
 
 
 def _examples(scene: Scene, model: PredicateModel, rng: np.random.Generator) -> list[NDArray]:
-    """Subjects, objects, features and (pairs, predicates) truth of one noisy view of an image."""
+    """The rows and (pairs, predicates) truth of one noisy view of an image."""
     boxes = scene.boxes + rng.normal(0, _JITTER, scene.boxes.shape) * np.tile(sides(scene.boxes), 2)
     labels = np.array([model.numbers[label] for label in scene.labels])
     boxes, labels = _with_bystanders(boxes, labels, len(model.labels), rng)
     truth = np.zeros((len(boxes), len(boxes), len(model.predicates)), bool)
     for subject, name, target in scene.relations:
         truth[subject, target, model.predicates.index(name)] = True
-    s, o = model.pairs(labels)
-    return [labels[s], labels[o], pair_features(boxes, labels)[s, o], truth[s, o]]
+    pairs, rows = model.describe(boxes, labels)
+    return [*rows, truth[pairs]]
 
 
 def _with_bystanders(
@@ -82,43 +96,36 @@ def _with_bystanders(
     return np.concatenate([boxes, extra[free]]), np.concatenate([labels, names[free]])
 
 
-def _fit(examples: list[Tensor], labels: int, seed: int) -> dict[str, NDArray[np.float32]]:
-    subjects, objects, features, truth = examples
+def _fit(examples: list[NDArray], vocabulary: int, rng: np.random.Generator) -> dict[str, NDArray]:
+    features, columns, values, truth = examples
     related = truth.any(1)
-    generator = torch.Generator().manual_seed(seed)
-    shapes = {
-        "subject": (labels, _WIDTH, 0.1),
-        "object": (labels, _WIDTH, 0.1),
-        "geometry": (features.shape[1], _WIDTH, 0.1),
-        "geometry_bias": (1, _WIDTH, 0),
-        "hidden": (_WIDTH, _WIDTH, _WIDTH**-0.5),
-        "hidden_bias": (1, _WIDTH, 0),
-        "output": (_WIDTH, 1 + truth.shape[1], 0.01),
-        "output_bias": (1, 1 + truth.shape[1], 0),
-    }
-    weights = {
-        name: (torch.randn(_MEMBERS, rows, columns, generator=generator) * scale).requires_grad_()
-        for name, (rows, columns, scale) in shapes.items()
-    }
-    # Related pairs are few but teach the most, so they fill half of each batch. Weighting each
-    # half by its true share keeps the scores calibrated.
-    groups = [rows for rows in (related.nonzero()[:, 0], (~related).nonzero()[:, 0]) if len(rows)]
-    share = torch.tensor([len(rows) / len(related) for rows in groups]).repeat_interleave(
-        _BATCH // 2
-    )
-    steps = min(_STEPS, 300 + len(groups[0]) // 8)
+    if related.all() or not related.any():
+        raise ModelError("training needs both related and unrelated pairs of different objects")
+    sizes = [features.shape[1] + 3 * vocabulary, _WIDTH, _WIDTH, 1 + truth.shape[1]]
+    start = {}
+    for i, (name, scale) in enumerate({"input": 0.05, "hidden": 0.05, "output": 0.01}.items()):
+        start[name] = rng.normal(0, scale, (_MEMBERS, sizes[i], sizes[i + 1]))
+        start[f"{name}_bias"] = np.zeros((_MEMBERS, 1, sizes[i + 1]))
+    weights = {name: torch.tensor(value).float().requires_grad_() for name, value in start.items()}
+
+    # Related pairs are few but teach the most, so they fill most of each batch. Weighting each
+    # kind by its true share keeps the scores calibrated.
+    kinds = [(np.flatnonzero(related), _RELATED), (np.flatnonzero(~related), _UNRELATED)]
+    share = torch.cat([torch.full((n,), len(rows) / len(related) / n) for rows, n in kinds])
+    steps = min(_STEPS, 200 + len(kinds[0][0]) // 8)
     optimiser = torch.optim.AdamW(weights.values(), _RATE, weight_decay=_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _RATE, total_steps=steps)
     with torch.enable_grad():
         for _ in range(steps):
-            draws = [g[torch.randint(len(g), (_BATCH // 2,), generator=generator)] for g in groups]
-            rows = torch.cat(draws)
-            raw = logits(weights, subjects[rows], objects[rows], features[rows])
-            wanted = torch.cat([related[rows, None], truth[rows]], 1).float().expand_as(raw)
-            losses = binary_cross_entropy_with_logits(raw, wanted, reduction="none")
-            loss = 2 * share * losses[..., 0] + related[rows] * losses[..., 1:].sum(-1)
+            rows = np.concatenate([rng.choice(rows, n) for rows, n in kinds])
+            inputs = model_inputs(features[rows], columns[rows], values[rows], vocabulary)
+            kept = (rng.random((len(rows), _WIDTH), np.float32) >= _DROPOUT) / (1 - _DROPOUT)
+            raw = logits(weights, torch.from_numpy(inputs), torch.from_numpy(kept).float())
+            wanted = torch.from_numpy(np.column_stack([related[rows], truth[rows]])).float()
+            losses = binary_cross_entropy_with_logits(raw, wanted.expand_as(raw), reduction="none")
+            loss = 2 * (share * losses[..., 0]).sum() + losses[:, :_RELATED, 1:].sum() / _RELATED
             optimiser.zero_grad()
-            loss.mean().backward()
+            loss.backward()
             optimiser.step()
             schedule.step()
     # Rounded as the file will hold them, so that the figures reported are those of the file.

@@ -9,6 +9,7 @@ BANDS, WIDTH = 6, 84  # a descriptor is so many horizontal bands of so many numb
 
 _VARIETY = 0.6  # usual squared distance of a descriptor from the mean of many objects
 _SHRINKAGE = 0.1
+_OUTLYING = 1.5  # times the median change
 _MOST_FRAMES = 256  # pairs of frames to learn from; more change nothing
 
 
@@ -49,7 +50,11 @@ def fit_metric(descriptors: NDArray, usable: NDArray, frames: NDArray) -> Metric
     sample = np.concatenate(first)
     mean = sample.mean(0)
     changes = [_changes(a - mean, b - mean) for a, b in zip(first, second, strict=False)]
-    change = np.concatenate([identity[:0], *changes])
+    change = np.concatenate([sample[:0], *changes])
+    if len(change):  # the largest are likely two objects, whose difference must not be learned away
+        lengths = np.linalg.norm(change, axis=1)
+        change = change[lengths <= _OUTLYING * np.median(lengths)]
+    change = change.reshape(-1, WIDTH)
     scatter = change.T @ change
     # With few changes seen, this stays close to no whitening at all.
     floor = (_SHRINKAGE + WIDTH / max(len(change), 1)) * np.trace(scatter) / WIDTH + 1e-6
@@ -64,8 +69,8 @@ def fit_metric(descriptors: NDArray, usable: NDArray, frames: NDArray) -> Metric
 
 
 def _changes(before: NDArray, after: NDArray) -> NDArray:
-    """(m, WIDTH) differences between the bands of boxes that are each other's best match."""
+    """(m, d) differences between boxes that are each other's best match."""
     cosine = unit(before) @ unit(after).T
     best = cosine.argmax(1)
     mutual = cosine.argmax(0)[best] == np.arange(len(before))
-    return (after[best[mutual]] - before[mutual]).reshape(-1, WIDTH)
+    return after[best[mutual]] - before[mutual]
