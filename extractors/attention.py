@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
-# From this many logits a head, they outgrow the cache unless heads are done one at a time.
-MANY_LOGITS = 1 << 18
+# Logits a head. Few do not repay extra calls; many outgrow the cache unless heads go one by one.
+FEW_LOGITS, MANY_LOGITS = 1 << 15, 1 << 18
 
 
 def has_fast_attention(where: torch.device, dtype: torch.dtype) -> bool:
@@ -18,10 +18,13 @@ def has_fast_attention(where: torch.device, dtype: torch.dtype) -> bool:
 
 def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     """Scaled dot-product attention over (B, heads, tokens, channels)."""
-    if has_fast_attention(q.device, q.dtype) or q.shape[2] * k.shape[2] < MANY_LOGITS:
+    logits = q.shape[2] * k.shape[2]
+    if has_fast_attention(q.device, q.dtype) or logits < FEW_LOGITS:
         return F.scaled_dot_product_attention(q, k, v)
     # Softmax ignores what all keys share, and smaller logits lose less in rounding.
     k = (k - k.mean(2, keepdim=True)) * q.shape[-1] ** -0.5
+    if logits < MANY_LOGITS:
+        return (q @ k.mT).softmax(-1) @ v
     heads = zip(*(each.contiguous().flatten(0, 1) for each in (q, k, v.mT)), strict=True)
     # The logits stay in oneDNN's own tensors, whose softmax is twice as fast.
     product = torch.ops.aten.mkldnn_linear

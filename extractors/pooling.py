@@ -18,13 +18,13 @@ def roi_mean(features: FeatureMap, boxes: Tensor, grid: tuple[int, int] = (1, 1)
     x1, y1, x2, y2 = boxes.float().unbind(-1)
     along_x = _cell_weights(x1 * features.scale[0], x2 * features.scale[0], columns, width)
     along_y = _cell_weights(y1 * features.scale[1], y2 * features.scale[1], rows, height)
-    values = features.values.permute(0, 2, 3, 1).float()
+    values = features.values.permute(0, 2, 3, 1)
     if columns < rows:  # the first product is the costly one: give it the axis with fewer cells
-        strips = along_x.flatten(1, 2)[:, None] @ values  # (B, h, N * columns, C)
-        strips = strips.view(count, height, slots, columns * channels).transpose(1, 2)
+        strips = along_x.flatten(1, 2)[:, None].to(values.dtype) @ values  # (B, h, N * columns, C)
+        strips = strips.float().view(count, height, slots, columns * channels).transpose(1, 2)
         cells = along_y @ strips
     else:
-        strips = along_y.flatten(1, 2) @ values.flatten(2)
+        strips = (along_y.flatten(1, 2).to(values.dtype) @ values.flatten(2)).float()
         cells = along_x[:, :, None] @ strips.view(count, slots, rows, width, channels)
     return cells.view(count, slots, rows, columns, channels).permute(0, 1, 4, 2, 3)
 

@@ -5,7 +5,7 @@ from torch.nn import functional as F
 from vidgraph.extractors.attention import attend, with_fast_attention
 
 
-@pytest.mark.parametrize(("queries", "keys"), [(5, 7), (600, 450)])
+@pytest.mark.parametrize(("queries", "keys"), [(5, 7), (100, 450), (600, 450)])
 def test_attention_in_half_precision_matches_float32(queries, keys):
     torch.manual_seed(0)
     q, k, v = (torch.randn(2, n, 3, 32).bfloat16().transpose(1, 2) for n in (queries, keys, keys))
