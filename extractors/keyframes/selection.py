@@ -34,7 +34,8 @@ class _Cover:
         # about 1 apart in any network.
         unit = features.astype(np.float32)
         unit -= unit.mean(1, keepdims=True)
-        unit /= np.linalg.norm(unit, axis=1, keepdims=True) + 1e-12
+        unit[~unit.any(1)] = 1  # frames that stir nothing in the network are all alike
+        unit /= np.linalg.norm(unit, axis=1, keepdims=True)
         self.distances = np.empty((count, self.width), np.float32)
         for i in range(count):
             self.distances[i] = 1 - unit[self.around(i)] @ unit[i]

@@ -29,7 +29,7 @@ class Transition(NamedTuple):
     start: int | None
 
 
-def runs(flags: NDArray[np.bool_]) -> list[list[int]]:
+def _runs(flags: NDArray[np.bool_]) -> list[list[int]]:
     """[first, stop] of each run of True."""
     return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()
 
@@ -65,7 +65,7 @@ def find_fades(
     # The step into or out of the blank may look like a cut, however long the fade.
     inner = [row for row in cuts if not low[max(row - 2, 0) : row + 2].any()]
     walls = np.unique([0, *inner, *jolts, count])
-    for dark, light in runs(low):
+    for dark, light in _runs(low):
         earliest = walls[np.searchsorted(walls, dark, side="right") - 1]
         latest = walls[np.searchsorted(walls, light)]
         first = dark - _ramp(contrast[earliest:dark][::-1], rate)

@@ -20,17 +20,19 @@ def with_passer_by(frames):
     return frames
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_pans_and_zooms_are_followed_past_a_moving_foreground(seed):
-    rng = np.random.default_rng(seed)
-    ends = rng.uniform([0, 0, 0.5], [0.3, 0.3, 0.7], (2, 3))
-    windows = np.linspace(*ends, 30)
-    assert corner_errors(scan(with_passer_by(filmed(windows))).camera, windows).max() < 13
+def test_pans_and_zooms_are_followed_past_a_moving_foreground():
+    errors = []
+    for ends in np.random.default_rng(0).uniform([0, 0, 0.5], [0.3, 0.3, 0.7], (8, 2, 3)):
+        windows = np.linspace(*ends, 30)
+        errors.append(corner_errors(scan(with_passer_by(filmed(windows))).camera, windows).max())
+    assert np.median(errors) < 2
+    # A thing that keeps pace with the pan is now and then taken for the background.
+    assert max(errors) < 0.04 * SIZE[0]
 
 
 def test_shake_is_followed():
     windows = np.random.default_rng(0).uniform([0.1, 0.1, 0.7], [0.2, 0.2, 0.7], (30, 3))
-    assert corner_errors(scan(filmed(windows)).camera, windows).max() < 10
+    assert corner_errors(scan(filmed(windows)).camera, windows).max() < 5
 
 
 def test_a_fixed_camera_does_not_drift():
