@@ -41,6 +41,21 @@ extract: install $(if $(value VIDEOS),,samples)
 test: .venv/.dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
 
+build/detectron2/.installed: environment-detectron2.yml pyproject.toml
+	micromamba create --yes --quiet --prefix "$(CURDIR)/build/detectron2" --file $<
+	build/detectron2/bin/python -m pip install --quiet -e . pytest
+	touch $@
+
+test-detectron2: build/detectron2/.installed
+	build/detectron2/bin/python -c "import detectron2"
+	build/detectron2/bin/python -m pytest tests/extractors/detectors/test_detectron2_rcnn.py
+
+# Seeded weights, no network and no Ray.
+test-gpu: .venv/.dev
+	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'no CUDA device'"
+	$(BIN)/python -m pytest -m gpu
+	$(BIN)/python -m benchmarks.gpu
+
 # mypy names a package after its folder, so it reads the checkout through a link called vidgraph.
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -48,8 +48,8 @@ class ObjectFinder:
         # Slots that are empty in every frame go through no head.
         used = max(1, *map(len, chosen))
         table = np.zeros((len(chosen), used, 7), np.float32)
-        for slots, rows in zip(table, chosen, strict=True):
-            slots[: len(rows), :6], slots[: len(rows), 6] = rows, 1
+        for frame, rows in zip(table, chosen, strict=True):
+            frame[: len(rows), :6], frame[: len(rows), 6] = rows, 1
         slots = torch.from_numpy(table).to(pixels.device, non_blocking=True)
         boxes, labels, valid = slots[..., :4], slots[..., 5].long(), slots[..., 6] > 0
         seen = clip_boxes_to_image(boxes, pixels.shape[1:3])  # given boxes may leave the frame

@@ -1,5 +1,7 @@
 """Region features from a timm network, for any detector's boxes. A frame goes through it once."""
 
+from typing import Any
+
 import torch
 from timm.data import resolve_model_data_config
 from timm.models.vgg import VGG
@@ -55,10 +57,10 @@ class _LastMap(nn.Module):
         return self.network.forward_features(images)  # type: ignore[operator]
 
 
-def _linear(conv: nn.Conv2d) -> nn.Linear:
+def _linear(conv: Any) -> nn.Linear:
     """timm writes VGG's fully connected layers as convolutions that cover their whole input."""
     linear = nn.Linear(conv.weight[0].numel(), conv.out_channels, device="meta")
-    linear.weight, linear.bias = nn.Parameter(conv.weight.flatten(1)), conv.bias  # type: ignore[assignment]
+    linear.weight, linear.bias = nn.Parameter(conv.weight.flatten(1)), conv.bias
     return linear
 
 

@@ -139,7 +139,7 @@ class RayRunner:
             log.warning("Waiting for a worker; the cluster has room for %d.", len(usable))
             self._heard = self._surveyed
         for seat in set(usable) - self._actors.keys():
-            self._actors[seat] = actor = (
+            self._actors[seat] = (
                 ray.remote(Actor)
                 .options(
                     num_cpus=seat.cores,
@@ -149,7 +149,8 @@ class RayRunner:
                 )
                 .remote()
             )
-            self._calls[actor.start.remote(self._job, self._digests, seat, Path.cwd())] = seat
+            started = self._actors[seat].start.remote(self._job, self._digests, seat, Path.cwd())
+            self._calls[started] = seat
 
     def _bury(self, seat: Seat, error: RayError) -> dict[str, str | None]:
         """Take back the tasks of a worker that died or raised, and list any that keep killing."""

@@ -101,8 +101,9 @@ def is_original(path: str, start: float, end: float) -> bool | None:
     """
     import av
 
+    only_this_file = {"protocol_whitelist": "none"}  # a playlist must not open what it names
     try:
-        with open_bytes(path) as file, av.open(file) as container:
+        with open_bytes(path) as file, av.open(file, "r", options=only_this_file) as container:
             length = (container.duration or 0) / av.time_base
     except (OSError, av.FFmpegError):
         return None

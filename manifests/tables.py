@@ -133,7 +133,8 @@ def _parse_json(location: str, text: str) -> Any:
     """One document, or a list of the documents that follow one another. Numbers stay text."""
     decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
     gap = re.compile(r"\S")
-    documents, position = [], 0
+    documents: list[Any] = []
+    position = 0
     keys: dict[str, str] = {}
     try:
         while start := gap.search(text, position):

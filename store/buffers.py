@@ -32,7 +32,7 @@ def allocate(name: str, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     if size < LARGE:
         return torch.empty(shape, dtype=dtype)
     storage = _shared(name, size) if get_worker_info() else _private(name, size)
-    return torch.empty(0, dtype=dtype).set_(storage, 0, tuple(shape))
+    return torch.empty(0, dtype=dtype).set_(storage)[: math.prod(shape)].view(*shape)
 
 
 def _private(name: str, size: int) -> UntypedStorage:
@@ -71,7 +71,8 @@ def _borrow(file: int, size: int) -> UntypedStorage | None:
         fcntl.flock(loan, fcntl.LOCK_EX | fcntl.LOCK_NB)
         if os.fstat(loan).st_size < size:
             os.ftruncate(loan, size)
-        storage = UntypedStorage._new_shared_fd_cpu(loan, size)  # keeps a duplicate
+        # It keeps a duplicate of the descriptor.
+        storage = UntypedStorage._new_shared_fd_cpu(loan, size)  # type: ignore[attr-defined]
         # A fault on reading maps 64 kB at once; one on writing would map a single page.
         torch.empty(0, dtype=torch.uint8).set_(storage).numpy()[:: 1 << 16].max()
         return storage

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 import google_crc32c
 import numpy as np
+from numpy.typing import NDArray
 
 from .errors import DamageError
 from .files import BLOCK, Bytes
@@ -42,7 +43,9 @@ def scan(
             yield block
 
 
-def rows_by_part(parts: Ints, rows: Ints) -> Iterator[tuple[int, Ints]]:
+def rows_by_part(
+    parts: NDArray[np.integer], rows: NDArray[np.integer]
+) -> Iterator[tuple[int, Ints]]:
     """Each part's number, with the places in `parts` that name it, in the order of their rows."""
     order = np.lexsort([rows, parts])
     for places in np.split(order, np.flatnonzero(np.diff(parts[order])) + 1) if len(order) else []:

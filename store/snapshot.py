@@ -111,8 +111,8 @@ class Snapshot:
         sample = copy(self)
         sample.keys, sample.stamps = self.keys[:count], self.stamps[:count]
         sample._last_key = int(sample.keys[-1])
-        parts, *columns = self._chosen[FRAMES]
-        sample._chosen = {FRAMES: Chosen(parts, *(column[:count] for column in columns))}
+        whole = self._chosen[FRAMES]
+        sample._chosen = {FRAMES: Chosen(whole.parts, *(column[:count] for column in whole[1:]))}
         return sample
 
     def _warn(self, errors: Iterable[DamageError]) -> None:

@@ -30,7 +30,7 @@ class Detectron2Rcnn(Rcnn):
         if any(config.MODEL.RESNETS.DEFORM_ON_PER_STAGE):  # their kernels have no bfloat16
             device = replace(device, dtype=torch.float32)
         # A size of 0 means no resizing.
-        short, long = config.INPUT.MIN_SIZE_TEST, config.INPUT.MAX_SIZE_TEST
+        short, long = int(config.INPUT.MIN_SIZE_TEST), int(config.INPUT.MAX_SIZE_TEST)
         self.short, self.long = choice.limits(short, long) if short else (choice.size, long)
         self.multiple = max(1, model.backbone.size_divisibility)
         self.resize = _resize_with_pil if device.precision == "float32" else resize
@@ -164,7 +164,7 @@ class _Body(nn.Module):
     def __init__(self, resnet: Any) -> None:
         super().__init__()
         self.stem = resnet.stem
-        self.stages = nn.ModuleDict(zip(resnet.stage_names, resnet.stages, strict=True))
+        self.stages = nn.ModuleDict(dict(zip(resnet.stage_names, resnet.stages, strict=True)))
         self.wanted = {"res3", *resnet._out_features}
 
     def forward(self, images: Tensor) -> Maps:

@@ -110,11 +110,10 @@ class RcnnFrames:
 
     def detect(self) -> Candidates:
         proposals, objectness = self._propose()
-        proposals = pad_sequence(proposals, batch_first=True)
-        scores, boxes = self.model.classify(self, proposals)
+        scores, boxes = self.model.classify(self, pad_sequence(proposals, batch_first=True))
         found = [
-            self._rank(*(array[: len(own)] for array in arrays), own)
-            for own, *arrays in zip(objectness, proposals, boxes, scores, strict=True)
+            self._rank(own, boxes[i, : len(own)], scores[i, : len(own)], objectness[i])
+            for i, own in enumerate(proposals)
         ]
         ranked_boxes, ranked_scores, labels = (list(column) for column in zip(*found, strict=True))
         in_frame = pad_sequence(ranked_boxes, batch_first=True) / self.factors

@@ -78,7 +78,8 @@ class TorchvisionRcnn(Rcnn):
     def rpn(self, frames: RcnnFrames) -> list[tuple[Tensor, Tensor, Tensor]]:
         levels = list(frames.levels.values())
         anchors = self.anchors(frames.padded, tuple(level.shape[2:] for level in levels))
-        return [(*self.rpn_head(level), own) for level, own in zip(levels, anchors, strict=True)]
+        heads = zip(map(self.rpn_head, levels), anchors, strict=True)
+        return [(logits, deltas, own) for (logits, deltas), own in heads]
 
     def _anchors(self, size: tuple[int, int], grids: tuple[torch.Size, ...]) -> list[Tensor]:
         # Empty float32 stand-ins: anchors take the type of the maps, and half is too coarse.

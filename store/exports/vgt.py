@@ -34,7 +34,9 @@ def write(records: Iterable[Record], output: Output) -> None:
                 (frames, {"ids": number, "resnet_features": appearance}),
             ):
                 for name, value in values.items():
-                    file.require_dataset(name, (output.count, *value.shape), value.dtype)
+                    file.require_dataset(
+                        name, (output.count, *np.shape(value)), np.result_type(value)
+                    )
                     file[name][row] = value
     regions_path.rename(regions_path.with_name(f"acregion_{CLIPS}c{boxes.shape[2]}b_{split}.h5"))
 
