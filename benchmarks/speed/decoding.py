@@ -17,7 +17,12 @@ from ..report import Row, main
 COUNT = 32
 ROUNDS = 3
 # Repeated without re-encoding, so that each keeps its own encoder's GOP structure.
-LOOPED = ("bikes.mp4", "bigbuckbunny.mp4", "bottle-detection.mp4")
+# Without B-frames nothing can be skipped, and both readers decode the same packets.
+LOOPED = {
+    "bikes.mp4": "B-frames, short GOPs",
+    "bottle-detection.mp4": "B-frames, long GOPs",
+    "bigbuckbunny.mp4": "no B-frames",
+}
 
 
 def with_decord(path: Path) -> object:
@@ -49,11 +54,11 @@ def run(data: Path) -> Iterator[Row]:
     clips = sorted((data / "videos").glob("*.mp4"))
     yield compare(f"{COUNT} frames from each of {len(clips)} short MP4 clips", clips)
     with tempfile.TemporaryDirectory() as folder:
-        paths = [Path(folder, name) for name in LOOPED]
-        for path in paths:
-            source = ffmpeg.input(str(data / "videos" / path.name), stream_loop=-1)
+        for name, kind in LOOPED.items():
+            path = Path(folder, name)
+            source = ffmpeg.input(str(data / "videos" / name), stream_loop=-1)
             source.video.output(str(path), c="copy", t=600).run(quiet=True)
-        yield compare(f"{COUNT} frames from each of {len(paths)} ten-minute videos", paths)
+            yield compare(f"{COUNT} frames from ten minutes of {name} ({kind})", [path])
 
 
 if __name__ == "__main__":

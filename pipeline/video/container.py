@@ -87,14 +87,17 @@ def _choose_stream(container: InputContainer) -> VideoStream:
     videos = [stream for stream in videos if stream.codec_context is not None]
     if not videos:
         raise VideoError("FFmpeg has no decoder for its video codec")
-    # Matroska can hold a cover, perhaps larger than the film, as a track of one picture.
-    chosen = max(
-        videos, key=lambda s: (s.codec_context.name not in ("mjpeg", "png"), s.width * s.height)
-    )
+    chosen = max(videos, key=_rank)
     for stream in container.streams:
         if stream.index != chosen.index:
             stream.discard = Discard.all
     return chosen
+
+
+def _rank(stream: VideoStream) -> tuple[bool, int]:
+    # Matroska can hold a cover, perhaps larger than the film, as a track of one picture.
+    codec = stream.codec_context
+    return codec.name not in ("mjpeg", "png"), codec.width * codec.height
 
 
 def _why_unreadable(head: bytes, error: av.FFmpegError) -> str:

@@ -95,7 +95,7 @@ def remembered_index(file: IO[bytes], beat: Callable[[], object]) -> Index:
 def build_index(file: IO[bytes], beat: Callable[[], object]) -> Index:
     container, stream = open_stream(file)
     with container:
-        check_size(stream.width, stream.height)
+        check_size(stream.codec_context.width, stream.codec_context.height)
         kind, unit = family(stream), float(stream.time_base or 1)
         if kind in _TABULATED:  # other headers hold placeholders, or guesses from the bit rate
             micros = (container.duration or 0) - max(container.start_time or 0, 0)
@@ -212,10 +212,11 @@ def _from_decoding_times(
     """(P,) display times: a frame is shown when the packet `delay` places later is decoded."""
     known = np.flatnonzero(~np.isnan(dts))
     places = np.arange(len(dts)) + delay
+    steady = np.asarray(places * period, np.float64)
     if not len(known):
-        return places * period
+        return steady
     drift = dts[known] - known * period
     # While it gathers B-frames an encoder writes empty chunks, which are no pause in the picture.
     if delay and np.ptp(drift) < _LONGEST_B_RUN * period:
-        return places * period
-    return places * period + np.interp(places, known, drift)
+        return steady
+    return steady + np.interp(places, known, drift)

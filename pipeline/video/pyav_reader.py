@@ -43,7 +43,7 @@ class PyAVReader(Reader):
             raise VideoError("damaged: none of its frames can be decoded")
         self._display = Display(first[0], self._begun.stream.sample_aspect_ratio)
         self.size = self._display.size
-        index, came = self._index, [frame.pts for frame in first]
+        index, came = self._index, [frame.pts or 0 for frame in first]
         if came[0] in index.keys and came[0] in index.shown:
             self._index = index = index.starting_at(came[0])
         # Interlaced H.264 may spend one packet or two on a frame, and change its mind at any time.

@@ -37,4 +37,5 @@ def covgt(times: NDArray[np.float64]) -> NDArray[np.int64]:
     """CoVGT's 8 clips of 4 frames, clip after clip. The clips of a short video overlap."""
     resampled = by_rate(times, 6)
     centres = np.arange(1, 30, 4) * len(resampled) // 33
-    return resampled.take((centres[:, None] + [-8, -4, 0, 4]).ravel(), mode="clip")
+    clips = np.add.outer(centres, [-8, -4, 0, 4])
+    return resampled.take(clips.ravel(), mode="clip")
