@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from .dead_leaves import dead_leaves
 from .device import Device
+from .errors import ModelError
 from .preprocessing import Normalize, resize
 from .timm_models import load_timm
 from .tuning import tune
@@ -46,13 +47,13 @@ class FrameNetwork:
         self.normalize = Normalize(config["mean"], config["std"], torch.float32).to(device.torch)
         mean_colour = [round(255 * value) for value in config["mean"]]
         self.fill = torch.tensor(mean_colour, dtype=torch.uint8, device=device.torch).view(3, 1, 1)
-        if device.dtype == torch.float32:
-            self.network = tune(network, device)
-            return
         picture = self.normalize(self.crop(device.upload(list(dead_leaves(1, 256, 256)))))
-        expected = network.to(device.torch)(picture)
+        try:
+            expected = network.to(device.torch)(picture)
+        except (AssertionError, RuntimeError) as error:
+            raise ModelError(f"{model} cannot run on frames of {self.size}: {error}") from error
         self.network = tune(network, device, exact_start=True)
-        if not self._agrees(picture, expected):
+        if device.dtype != torch.float32 and not self._agrees(picture, expected):
             log.warning("%s is not accurate in half precision, so it runs in float32", model)
             exact = replace(device, dtype=torch.float32)
             self.network = tune(load_timm(model, weights, size), exact)

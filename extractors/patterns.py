@@ -48,6 +48,19 @@ def is_norm(layer: Any) -> bool:
     return type(layer).__name__ in PLAIN_NORMS and layer.running_mean is not None
 
 
+def is_overwritten(node: fx.Node) -> bool:
+    """Whether a user changes the node's tensor in place, so that the users' order matters."""
+    return any(
+        getattr(layer_of(user), "inplace", False)
+        or user.kwargs.get("inplace")
+        or (
+            user.op != "call_module"
+            and str(getattr(user.target, "__name__", user.target))[-1] == "_"
+        )
+        for user in node.users
+    )
+
+
 def is_sum(node: fx.Node) -> bool:
     return node.target in ADDITIONS and len(node.all_input_nodes) == 2 and not node.kwargs
 

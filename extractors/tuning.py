@@ -18,6 +18,7 @@ from .patterns import (
     first_block,
     is_fusable,
     is_norm,
+    is_overwritten,
     is_sum,
     layer_of,
     only_user,
@@ -98,7 +99,8 @@ def _rewrite(module: nn.Module, device: Device, exact_start: bool = False) -> fx
             traced.graph.erase_node(node)
     exact = first_block(traced.graph) if exact_start else []
     for node in list(traced.graph.nodes):
-        if len(node.args) == 1 and is_fusable(layer_of(node)):
+        # A fused layer runs where the last of its parts did, which may be too late for its input.
+        if len(node.args) == 1 and is_fusable(layer_of(node)) and not is_overwritten(node.args[0]):
             dtype = torch.float32 if node in exact else device.dtype
             _fuse(traced, node, replace(device, dtype=dtype))
     if exact_start:

@@ -60,6 +60,7 @@ WIRINGS = {
     "a result is added to itself": lambda m, x: (y := m.a(x)) + y,
     "the sum is weighted": lambda m, x: torch.add(m.a(x), x, alpha=2),
     "the result is read before its norm": lambda m, x: m.norm(y := m.a(x)) * y,
+    "an input is overwritten before the sum": lambda m, x: m.b(y := m.a(x)) + m.c(y.relu_()),
     "a layer is used twice": lambda m, x: m.norm(m.a(F.relu(m.a(x)))),
     "the input decides": lambda m, x: m.norm(m.a(x)) if x.shape[2] > 6 else m.b(x),
 }
