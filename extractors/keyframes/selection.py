@@ -72,7 +72,7 @@ class _Cover:
         self.nearest[self.around(i)] = 1
         first = max(0, i - 2 * self.width)
         for j in first + np.flatnonzero(self.chosen[first : i + 2 * self.width]):
-            self.add(j)
+            self.add(int(j))
 
     def improve(self, i: int) -> None:
         """Move a keyframe within its shot, now that the others are known."""

@@ -72,13 +72,15 @@ def shrink(images: Floats, size: int) -> Floats:
     height, width = images.shape[-2:]
     down = np.eye(height // size, dtype=np.float32).repeat(size, axis=1) / size
     across = np.eye(width // size, dtype=np.float32).repeat(size, axis=0) / size
-    return down @ images @ across
+    return np.asarray(down @ images @ across, np.float32)
 
 
 def picture_area(images: Floats) -> NDArray[np.bool_]:
     """(B, h, w): the pixels that are clear of letterbox bars and of their blurred edges."""
+    bright = images > BAR
 
-    def clear(lit: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    def clear(axis: int) -> NDArray[np.bool_]:
+        lit = np.asarray(bright.any(axis))
         length = lit.shape[1]
         # Bars come in equal pairs, which tells them from a dark sky. The widest are those of an
         # upright video in a wide frame.
@@ -86,8 +88,7 @@ def picture_area(images: Floats) -> NDArray[np.bool_]:
         inward = np.minimum(np.arange(length), np.arange(length)[::-1])
         return (bar == 0) | (bar > 0.35 * length) | (inward > bar + length // 24)
 
-    lit = images > BAR
-    return clear(lit.any(2))[:, :, None] & clear(lit.any(1))[:, None]
+    return clear(2)[:, :, None] & clear(1)[:, None]
 
 
 class Alignment:
