@@ -6,6 +6,7 @@ frame of the stored arrays and run the tracks stage on those.
 
 import json
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from trackeval.metrics import HOTA, Identity
 
 import vidgraph
 from vidgraph.extractors.boxes import iou
+from vidgraph.extractors.tracking.assignment import match
 from vidgraph.manifests.entry import Entry
 from vidgraph.pipeline.stage import Arrays, Video
 from vidgraph.pipeline.stages.tracks import TracksSettings, TracksStage
@@ -112,8 +114,8 @@ def _wrong_links(footage: Footage) -> list[tuple[int, int]]:
 
 
 def identity_rows(sequences: Mapping[str, Footage]) -> Iterator[Row]:
-    trackers: list[Callable[[Footage], NDArray]] = [lambda footage: _link(footage)["ids"]]
-    trackers += [lambda footage, o=o: _bytetrack(footage, o) for o in BYTETRACK]  # type: ignore[misc]
+    peers = [partial(_bytetrack, options=options) for options in BYTETRACK]
+    trackers: list[Callable[[Footage], NDArray]] = [lambda f: _link(f)["ids"], _perfect, *peers]
     for rate in (None, 2, 1):
         results = {}
         for name, footage in sequences.items():
@@ -124,13 +126,23 @@ def identity_rows(sequences: Mapping[str, Footage]) -> Iterator[Row]:
         results["both"] = [sum(runs, []) for runs in zip(*results.values(), strict=True)]  # noqa: RUF017
         for name, runs in results.items():
             scores = np.array([_combined(each) for each in runs])
-            ours, peer = scores[0], scores[1:].max(0)
+            ours, perfect, peer = scores[0], scores[1], scores[2:].max(0)
             yield Row(
                 f"HOTA, IDF1: {name}, {f'{rate} fps' if rate else 'every frame'}",
                 "{:.1f}, {:.1f}".format(*ours),
                 "ByteTrack {:.1f}, {:.1f}".format(*peer),
-                "{:+.1f}, {:+.1f}".format(*(ours - peer)),
+                "{:+.1f}, {:+.1f}; perfect links: IDF1 {:.1f}".format(*(ours - peer), perfect[1]),
             )
+
+
+def _perfect(footage: Footage) -> NDArray:
+    """The true id for each box on a person, and none for the rest: what the detections allow."""
+    boxes = footage.arrays["objects/boxes"]
+    ids = np.full(boxes.shape[:2], -1)
+    for t, truth in enumerate(footage.true_frames()):
+        slots, people = match(iou(boxes[t, :, None], truth[:, 2:]), "optimal", least=0.5)
+        ids[t, slots] = truth[people, 1]
+    return ids
 
 
 def _bytetrack(footage: Footage, options: Mapping[str, int]) -> NDArray:

@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 
 from ..boxes import centre, coverage, gap, iou, sides, size
 
-_CONTEXT = 3
+_CONTEXT = 3  # things that a subject touches
+_CLUTTER = 0.3  # the chance that training makes one up where there is none
 _LABEL_GAIN = 4  # a label's weights see few examples, so they must learn faster
 
 
@@ -49,6 +50,18 @@ def label_terms(boxes: NDArray, labels: NDArray, vocabulary: int) -> tuple[NDArr
     values[..., :2] = _LABEL_GAIN
     values[..., 2 : 2 + n] = np.take_along_axis(touch, most, 1)[:, None]
     return columns, values
+
+
+def add_clutter(
+    columns: NDArray, values: NDArray, vocabulary: int, rng: np.random.Generator
+) -> None:
+    """Let subjects in rows of `label_terms` touch things at random, as they do in real footage.
+
+    Without it, the model would take a rider with a handbag for no rider at all.
+    """
+    filled = (values == 0) & (rng.random(values.shape) < _CLUTTER)
+    columns[filled] = 2 * vocabulary + rng.integers(vocabulary, size=filled.sum())
+    values[filled] = np.minimum(2 * rng.random(filled.sum()), 1)
 
 
 def model_inputs(features: NDArray, columns: NDArray, values: NDArray, vocabulary: int) -> NDArray:

@@ -8,7 +8,8 @@ from ..boxes import TINY, area, centre, coverage, gap, shared_extent, sides, siz
 SPATIAL = ("left of", "right of", "above", "below", "within", "overlaps", "near")
 
 # Chosen on VRD's training split.
-_BESIDE, _OVER = 0.75, 0.35  # share of the shorter side that must stick out past the other box
+_BESIDE, _OVER = 0.9, 0.35  # share of the shorter side that must stick out past the other box
+_ASKEW = 0.75  # how far a box may stick out sideways and still be plainly above or below
 _LEVEL = 4  # boxes this many times farther apart across than down are side by side anyway
 _WITHIN = 0.9  # share of a box that another must cover to hold it
 
@@ -42,7 +43,7 @@ def spatial_scores(boxes: NDArray) -> NDArray[np.float32]:
     # A pair that lies on a diagonal gets no direction: people do not agree on one.
     cases = [
         (apart_x >= _BESIDE) & ((apart_y < _OVER) | (dx > _LEVEL * dy)),
-        (apart_y >= _OVER) & ((apart_x < 1) | (dy > dx)),
+        (apart_y >= _OVER) & ((apart_x < _ASKEW) | (dy > dx)),
         (covered >= _WITHIN) & (smaller | smaller.T),
         covered > 0,
     ]

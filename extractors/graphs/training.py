@@ -1,5 +1,6 @@
 """Training a predicate model from labelled boxes."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,15 +12,15 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from ..boxes import centre, iou, sides, size
 from ..errors import ModelError
 from .model import PredicateModel, logits
-from .pairs import model_inputs
+from .pairs import add_clutter, model_inputs
 from .relations import Scene
 from .scoring import best_threshold, score_pairs
 
 _MEMBERS, _WIDTH = 3, 128
-_STEPS, _RELATED, _UNRELATED = 5000, 256, 96  # pairs of each kind in a step
-_RATE, _DECAY, _DROPOUT = 6e-3, 0.2, 0.3
-_VIEWS = 4  # jittered copies of each image
-_JITTER = 0.03  # of a box's side: about a detector's error
+_STEPS, _RELATED, _UNRELATED = 8000, 256, 96  # pairs of each kind in a step
+_RATE, _DECAY, _DROPOUT = 6e-3, 0.1, 0.4
+_VIEWS = 4  # jittered copies of each image; half are mirrored
+_JITTER = 0.02  # of a box's side: about a detector's error
 _BYSTANDERS = 2
 _SHIFTS = (0, 0.5, 1, 1.5)  # log-odds
 _LEAST_IMAGES = 10
@@ -44,7 +45,9 @@ def train(scenes: Sequence[Scene], seed: int = 0) -> tuple[PredicateModel, list[
     share = -(-len(related) // 20)
     held_out, rest = related[:share], related[share:]
     rest += [scene for scene in scenes if not scene.relations and scene.labels]
-    views = [_examples(scene, blank, rng) for scene in rest for _ in range(_VIEWS)]
+    sided = _sided_predicates(rest)
+    rest += [_mirrored(scene, sided) for scene in rest]
+    views = [_examples(scene, blank, rng) for scene in rest for _ in range(_VIEWS // 2)]
     columns = [np.concatenate(column) for column in zip(*views, strict=True)]
     model = replace(blank, weights=_fit(columns, len(blank.labels), rng))
     return _calibrated(model, held_out), held_out
@@ -61,6 +64,23 @@ def _calibrated(model: PredicateModel, scenes: Sequence[Scene]) -> PredicateMode
         brier = np.square(scores - (truth > 0)).sum()
         trials.append((brier, replace(shifted, threshold=best_threshold(scores, truth))))
     return min(trials, key=lambda trial: trial[0])[1]
+
+
+def _sided_predicates(scenes: Sequence[Scene]) -> set[str]:
+    """Those whose object is mostly to one side, such as "left of", whatever their language."""
+    to_the_right = defaultdict(list)
+    for scene in scenes:
+        x = centre(scene.boxes)[:, 0]
+        for subject, name, target in scene.relations:
+            to_the_right[name].append(np.sign(x[target] - x[subject]))
+    return {name for name, signs in to_the_right.items() if abs(np.mean(signs)) > 0.5}
+
+
+def _mirrored(scene: Scene, sided: set[str]) -> Scene:
+    """The scene in a mirror, or as it is if a mirror would make one of its relations untrue."""
+    if any(name in sided for _, name, _ in scene.relations):
+        return scene
+    return scene._replace(boxes=scene.boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1])
 
 
 def _examples(scene: Scene, model: PredicateModel, rng: np.random.Generator) -> list[NDArray]:
@@ -118,7 +138,9 @@ def _fit(examples: list[NDArray], vocabulary: int, rng: np.random.Generator) -> 
     with torch.enable_grad():
         for _ in range(steps):
             rows = np.concatenate([rng.choice(rows, n) for rows, n in kinds])
-            inputs = model_inputs(features[rows], columns[rows], values[rows], vocabulary)
+            terms = columns[rows], values[rows]
+            add_clutter(*terms, vocabulary, rng)
+            inputs = model_inputs(features[rows], *terms, vocabulary)
             kept = (rng.random((len(rows), _WIDTH), np.float32) >= _DROPOUT) / (1 - _DROPOUT)
             raw = logits(weights, torch.from_numpy(inputs), torch.from_numpy(kept).float())
             wanted = torch.from_numpy(np.column_stack([related[rows], truth[rows]])).float()

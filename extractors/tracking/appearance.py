@@ -9,7 +9,7 @@ BANDS, WIDTH = 6, 84  # a descriptor is so many horizontal bands of so many numb
 
 _VARIETY = 0.6  # usual squared distance of a descriptor from the mean of many objects
 _SHRINKAGE = 0.1
-_OUTLYING = 1.5  # times the median change
+_OUTLYING = 2  # times the median change
 _MOST_FRAMES = 256  # pairs of frames to learn from; more change nothing
 
 

@@ -10,14 +10,14 @@ from ..boxes import centre, iou, sides, size, stabilise
 from .appearance import fit_metric, unit
 from .sightings import Sightings
 
-# Weights are in units of cosine. All were chosen on PETS09-S2L1 and TUD-Stadtmitte, as round
-# values in the middle of ranges over which the results barely move.
+# Weights are in units of cosine. They are round values from ranges over which the results on
+# PETS09-S2L1 and TUD-Stadtmitte barely move; _RELABEL comes from looking at other videos.
 _OVERLAP = 0.25  # of IoU, when λ is 1
 _SHARPNESS = 5.0  # the power that IoU is raised to after a long gap
 _STRAY = 0.1  # of the log of the squared distance from the expected place, in reaches
 _JITTER, _SPEED = 0.2, 1.0  # the reach: sizes, and sizes a second
 _GROWTH = 1.0  # of the log of the change in size
-_RELABEL = 0.3  # for another label: detectors do waver between car and truck
+_RELABEL = 0.4  # for another label: detectors do waver between car and truck
 _MISSED = 0.2  # for a track that has been missing for a second: it may have left
 _YOUNG = 0.1  # for a track of one box, so that a stray box does not take over an identity
 _COAST = 4.0  # seconds over which a velocity is trusted
