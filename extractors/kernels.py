@@ -74,7 +74,7 @@ class FusedConv(nn.Module):
             ops, conv = torch.ops.mkldnn, (self.packed(x.shape), bias, *self.geometry)
             if residual is None:
                 return ops._convolution_pointwise(x, *conv, self.activation, [], "none")
-            after = ("add", None, "relu" if self.activation == "relu" else None, [], None)
+            after: Any = ("add", None, "relu" if self.activation == "relu" else None, [], None)
             if reuse:
                 return ops._convolution_pointwise_.binary(residual, x, *conv, *after)
             return ops._convolution_pointwise.binary(x, residual, *conv, *after)
@@ -116,6 +116,20 @@ def _cudnn_fuses(device: Device) -> bool:
     except RuntimeError:
         return False
     return torch.allclose(alone, expected, 1e-3) and torch.allclose(summed, expected + x, 1e-3)
+
+
+def halving_max_pool(x: Tensor) -> Tensor:
+    """`max_pool2d(x, 3, 2, 1)` of a ReLU's result, without the indices that torch works out."""
+    # Floats that are not negative sort as their bits do, and integers compare faster.
+    bits = x.view(torch.int16 if x.element_size() == 2 else torch.int32)
+    for axis in (2, 3):
+        even, odd = (bits.movedim(axis, 0)[start::2] for start in (0, 1))
+        result, pairs = torch.empty_like(even), len(odd)
+        torch.maximum(even[:pairs], odd, out=result[:pairs])
+        result[pairs:] = even[pairs:]
+        result[1:].clamp_min_(odd[: len(even) - 1])
+        bits = result.movedim(0, axis)
+    return bits.view(x.dtype)
 
 
 class FusedLinear(nn.Module):

@@ -53,11 +53,19 @@ def is_overwritten(node: fx.Node) -> bool:
     return any(
         getattr(layer_of(user), "inplace", False)
         or user.kwargs.get("inplace")
-        or (
-            user.op != "call_module"
-            and str(getattr(user.target, "__name__", user.target))[-1] == "_"
-        )
+        or str(getattr(user.target, "__name__", user.target)).endswith("_")
         for user in node.users
+    )
+
+
+def is_stem_pool(node: fx.Node) -> bool:
+    """Whether the node is ResNet's max-pool, after a fused ReLU."""
+    pool = layer_of(node)
+    return (
+        type(pool) is nn.MaxPool2d
+        and (pool.kernel_size, pool.stride, pool.padding, pool.dilation) == (3, 2, 1, 1)
+        and not (pool.ceil_mode or pool.return_indices)
+        and getattr(layer_of(node.all_input_nodes[0]), "activation", None) == "relu"
     )
 
 

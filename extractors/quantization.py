@@ -8,6 +8,7 @@ from torch import Tensor, fx, nn
 from .kernels import FusedConv
 from .patterns import convert_for, first_block, layer_of
 
+PIECE = 1 << 16
 Coding = tuple[float, int]  # a uint8 q stands for (q - zero) * step
 
 
@@ -39,7 +40,14 @@ class Int8Conv(nn.Module):
 
 
 def _encode(x: Tensor, step: float, zero: int) -> Tensor:
-    return torch.add(x.new_tensor(zero), x, alpha=1 / step).round_().clamp_(0, 255).to(torch.uint8)
+    values = x.permute(0, 2, 3, 1).contiguous()
+    codes = torch.empty(values.shape, dtype=torch.uint8)
+    # Adding 2**23 rounds a float32 and leaves the integer in its low bits, which is twice as fast
+    # as converting it. The pieces fit in cache.
+    for piece, out in zip(values.view(-1).split(PIECE), codes.view(-1).split(PIECE), strict=True):
+        shifted = torch.mul(piece.float(), 1 / step).add_(2**23 + zero).clamp_(2**23, 2**23 + 255)
+        out.copy_(shifted.view(torch.int32))
+    return codes.permute(0, 3, 1, 2)
 
 
 def _decode(q: Tensor, step: float, zero: int, dtype: torch.dtype) -> Tensor:

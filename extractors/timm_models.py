@@ -81,7 +81,7 @@ def load_timm(model: str, weights: str | None, size: int | None = None) -> Any:
             raise ModelError(f"{path} does not fit the model {model} ({error!r})") from error
     classifier = network.pretrained_cfg.get("classifier") or ()
     heads = [classifier] if isinstance(classifier, str) else list(classifier)
-    dropped = tuple(f"{head}." for head in [*heads, "AuxLogits"])
+    dropped = tuple(f"{head.partition('.')[0]}." for head in [*heads, "AuxLogits"])
     own = network.state_dict()
     kept = {key: value for key, value in state.items() if key in own or not key.startswith(dropped)}
     load_exactly(network, kept, path)

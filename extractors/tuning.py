@@ -9,7 +9,7 @@ from torch import Tensor, fx, nn
 
 from .attention import has_fast_attention, with_fast_attention
 from .device import Device
-from .kernels import FusedConv, FusedLinear
+from .kernels import FusedConv, FusedLinear, halving_max_pool
 from .patterns import (
     CONVS,
     activation_of,
@@ -19,6 +19,7 @@ from .patterns import (
     is_fusable,
     is_norm,
     is_overwritten,
+    is_stem_pool,
     is_sum,
     layer_of,
     only_user,
@@ -105,6 +106,9 @@ def _rewrite(module: nn.Module, device: Device, exact_start: bool = False) -> fx
             _fuse(traced, node, replace(device, dtype=dtype))
     if exact_start:
         _round_after_start(traced.graph, device.dtype)
+    for node in traced.graph.nodes:
+        if device.onednn and is_stem_pool(node):
+            node.op, node.target = "call_function", halving_max_pool
     _reuse_residuals(traced.graph)
     traced.delete_all_unused_submodules()
     traced.recompile()

@@ -54,7 +54,7 @@ def input_size(height: int, width: int, size: int) -> tuple[int, int]:
 class Trunk(nn.Module):
     """A ResNet's maps after its second and last stages."""
 
-    def __init__(self, resnet: ResNet) -> None:
+    def __init__(self, resnet: Any) -> None:
         super().__init__()
         self.early = nn.Sequential(
             resnet.conv1, resnet.bn1, resnet.act1, resnet.maxpool, resnet.layer1, resnet.layer2
@@ -84,11 +84,12 @@ class Detr:
         load_exactly(nn.ModuleDict({"backbone": resnet, "transformer": transformer}), state, path)
         transformer.tune(device)
         self.normalize = Normalize(MEAN, STD, device.dtype).to(device.torch)
-        self.trunk: Any = tune(Trunk(resnet), device)
+        trunk: Any = tune(Trunk(resnet), device)
+        self.trunk = trunk
         self.transformer = Replayed(transformer)
         if device.precision == "int8":
             pictures = torch.from_numpy(dead_leaves(4, 320, 320)).permute(0, 3, 1, 2)
-            quantize(self.trunk, self.normalize(pictures))
+            quantize(trunk, self.normalize(pictures))
 
     def encode(self, pixels: Tensor) -> "DetrEncoded":
         _, height, width, _ = pixels.shape
@@ -139,5 +140,5 @@ def _resnet_for(state: dict[str, Tensor], stride: int) -> ResNet:
         sum(bool(re.match(rf"backbone\.layer{stage}\.\d+\.conv1\.weight", key)) for key in state)
         for stage in (1, 2, 3, 4)
     )
-    block = Bottleneck if "backbone.layer1.0.conv3.weight" in state else BasicBlock
+    block: Any = Bottleneck if "backbone.layer1.0.conv3.weight" in state else BasicBlock
     return ResNet(block, depths, num_classes=0, output_stride=stride)

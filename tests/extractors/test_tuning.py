@@ -81,6 +81,11 @@ def test_norms_are_folded_away_in_two_and_three_dimensions(device):
         assert [type(each).__name__ for each in tuned.children()] == ["FusedConv"]
 
 
+def test_the_stems_pool_at_odd_and_even_sizes(device):
+    stem = nn.Sequential(nn.Conv2d(3, 8, 1), nn.ReLU(), nn.MaxPool2d(3, 2, 1))
+    check(stem, device, *(torch.randn(2, 3, *size) for size in ((1, 1), (2, 5), (7, 8), (12, 3))))
+
+
 def test_unusual_padding_and_empty_batches(device):
     convs = [nn.Conv2d(4, 4, 3, padding="same"), nn.Conv2d(4, 4, 3, 1, 1, padding_mode="reflect")]
     module = nn.Sequential(*convs, nn.Conv2d(4, 4, 1), nn.Flatten(), nn.Linear(100, 3), nn.ReLU())
