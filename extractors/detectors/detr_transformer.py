@@ -53,7 +53,7 @@ class Layer(nn.Module):
         self.final_layer_norm = nn.LayerNorm(width)
 
     def forward(self, x: Tensor, positions: Tensor, *memory: Tensor) -> Tensor:
-        placed = x + positions
+        placed = (x + positions).to(self.fc1.weight.dtype)  # once, for queries and keys
         x = self.self_attn_layer_norm(x + self.self_attn(placed, placed, x))
         if memory:
             x = self.encoder_attn_layer_norm(x + self.encoder_attn(x + positions, *memory))
