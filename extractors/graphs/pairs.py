@@ -5,8 +5,10 @@ from numpy.typing import NDArray
 
 from ..boxes import centre, coverage, gap, iou, sides, size
 
-_CONTEXT = 3  # things that a subject touches
-_CLUTTER = 0.3  # the chance that training makes one up where there is none
+LABEL_BLOCKS = 4  # the subject, what it touches, the object, and what that touches
+_CONTEXT = 3  # touched things that count
+_BLOCK = np.repeat(np.arange(LABEL_BLOCKS, dtype=np.int32), [1, _CONTEXT] * 2)  # of each term
+_CLUTTER = 0.2  # the chance that training makes one up where there is none
 _LABEL_GAIN = 4  # a label's weights see few examples, so they must learn faster
 
 
@@ -35,38 +37,39 @@ def pair_features(boxes: NDArray, labels: NDArray) -> NDArray[np.float32]:
 
 
 def label_terms(boxes: NDArray, labels: NDArray, vocabulary: int) -> tuple[NDArray, NDArray]:
-    """(n, n, k) columns among 3 * `vocabulary`, and their values. A label of -1 is unknown.
+    """(n, n, k) columns among `LABEL_BLOCKS * vocabulary`, and their values. Label -1 is unknown.
 
-    They name the subject, the object, and what else the subject touches most: a person with a bat
-    does other things to a ball than a person without.
+    For the subject and for the object they give its label and those of what it touches most: a
+    person with a bat does other things to a ball than a person without.
     """
     n = len(boxes)
     covered = coverage(boxes[:, None], boxes)
-    touch = np.maximum(covered, covered.T) * (labels >= 0) * (labels[:, None] != labels)
+    touch = np.maximum(covered, covered.T) * (labels >= 0) * ~np.eye(n, dtype=bool)
     most = np.argsort(-touch, 1, kind="stable")[:, :_CONTEXT]
-    columns, values = np.zeros((n, n, 2 + _CONTEXT), np.int32), np.zeros((n, n, 2 + _CONTEXT), "f")
-    columns[..., 0], columns[..., 1] = labels[:, None], vocabulary + labels
-    columns[..., 2 : 2 + n] = 2 * vocabulary + labels[most][:, None]
-    values[..., :2] = _LABEL_GAIN
-    values[..., 2 : 2 + n] = np.take_along_axis(touch, most, 1)[:, None]
-    return columns, values
+    names, weights = np.zeros((n, 1 + _CONTEXT), np.int32), np.zeros((n, 1 + _CONTEXT), np.float32)
+    names[:, 0], names[:, 1 : 1 + n] = labels, labels[most].clip(min=0)
+    weights[:, 0], weights[:, 1 : 1 + n] = _LABEL_GAIN, np.take_along_axis(touch, most, 1)
+    columns, values = (
+        np.concatenate(np.broadcast_arrays(each[:, None], each), -1) for each in (names, weights)
+    )
+    return columns + _BLOCK * vocabulary, values
 
 
 def add_clutter(
     columns: NDArray, values: NDArray, vocabulary: int, rng: np.random.Generator
 ) -> None:
-    """Let subjects in rows of `label_terms` touch things at random, as they do in real footage.
+    """Let the boxes in rows of `label_terms` touch things at random, as they do in real footage.
 
-    Without it, the model would take a rider with a handbag for no rider at all.
+    Without it, one bystander would change what the model says of the pair.
     """
-    filled = (values == 0) & (rng.random(values.shape) < _CLUTTER)
-    columns[filled] = 2 * vocabulary + rng.integers(vocabulary, size=filled.sum())
-    values[filled] = np.minimum(2 * rng.random(filled.sum()), 1)
+    row, term = np.nonzero((values == 0) & (rng.random(values.shape) < _CLUTTER))
+    columns[row, term] = _BLOCK[term] * vocabulary + rng.integers(vocabulary, size=len(row))
+    values[row, term] = np.minimum(2 * rng.random(len(row)), 1)
 
 
 def model_inputs(features: NDArray, columns: NDArray, values: NDArray, vocabulary: int) -> NDArray:
-    """(pairs, F + 3 * vocabulary) from rows of `pair_features` and `label_terms`."""
-    dense = np.zeros((len(features), 3 * vocabulary), np.float32)
+    """(pairs, F + LABEL_BLOCKS * vocabulary) from rows of `pair_features` and `label_terms`."""
+    dense = np.zeros((len(features), LABEL_BLOCKS * vocabulary), np.float32)
     np.maximum.at(dense, (np.arange(len(dense))[:, None], columns), values)
     return np.concatenate([features, dense], 1)
 

@@ -12,7 +12,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from ..boxes import centre, iou, sides, size
 from ..errors import ModelError
 from .model import PredicateModel, logits
-from .pairs import add_clutter, model_inputs
+from .pairs import LABEL_BLOCKS, add_clutter, model_inputs
 from .relations import Scene
 from .scoring import best_threshold, score_pairs
 
@@ -121,7 +121,7 @@ def _fit(examples: list[NDArray], vocabulary: int, rng: np.random.Generator) -> 
     related = truth.any(1)
     if related.all() or not related.any():
         raise ModelError("training needs both related and unrelated pairs of different objects")
-    sizes = [features.shape[1] + 3 * vocabulary, _WIDTH, _WIDTH, 1 + truth.shape[1]]
+    sizes = [features.shape[1] + LABEL_BLOCKS * vocabulary, _WIDTH, _WIDTH, 1 + truth.shape[1]]
     start = {}
     for i, (name, scale) in enumerate({"input": 0.05, "hidden": 0.05, "output": 0.01}.items()):
         start[name] = rng.normal(0, scale, (_MEMBERS, sizes[i], sizes[i + 1]))
