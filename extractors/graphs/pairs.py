@@ -9,7 +9,9 @@ LABEL_BLOCKS = 4  # the subject, what it touches, the object, and what that touc
 _CONTEXT = 3  # touched things that count
 _BLOCK = np.repeat(np.arange(LABEL_BLOCKS, dtype=np.int32), [1, _CONTEXT] * 2)  # of each term
 _CLUTTER = 0.2  # the chance that training makes one up where there is none
-_LABEL_GAIN = 4  # a label's weights see few examples, so they must learn faster
+# An input's size sets how fast its weights learn. A label is seen seldom and tells much; what is
+# touched tells little, and would let the model learn images by heart.
+_LABEL_GAIN, _CONTEXT_GAIN = 4, 0.3
 
 
 def pair_features(boxes: NDArray, labels: NDArray) -> NDArray[np.float32]:
@@ -49,6 +51,7 @@ def label_terms(boxes: NDArray, labels: NDArray, vocabulary: int) -> tuple[NDArr
     names, weights = np.zeros((n, 1 + _CONTEXT), np.int32), np.zeros((n, 1 + _CONTEXT), np.float32)
     names[:, 0], names[:, 1 : 1 + n] = labels, labels[most].clip(min=0)
     weights[:, 0], weights[:, 1 : 1 + n] = _LABEL_GAIN, np.take_along_axis(touch, most, 1)
+    weights[:, 1:] *= _CONTEXT_GAIN
     columns, values = (
         np.concatenate(np.broadcast_arrays(each[:, None], each), -1) for each in (names, weights)
     )
@@ -64,7 +67,7 @@ def add_clutter(
     """
     row, term = np.nonzero((values == 0) & (rng.random(values.shape) < _CLUTTER))
     columns[row, term] = _BLOCK[term] * vocabulary + rng.integers(vocabulary, size=len(row))
-    values[row, term] = np.minimum(2 * rng.random(len(row)), 1)
+    values[row, term] = _CONTEXT_GAIN * np.minimum(2 * rng.random(len(row)), 1)
 
 
 def model_inputs(features: NDArray, columns: NDArray, values: NDArray, vocabulary: int) -> NDArray:

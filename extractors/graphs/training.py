@@ -18,7 +18,7 @@ from .scoring import best_threshold, score_pairs
 
 _MEMBERS, _WIDTH = 3, 128
 _STEPS, _RELATED, _UNRELATED = 8000, 256, 96  # pairs of each kind in a step
-_RATE, _DECAY, _DROPOUT = 6e-3, 0.1, 0.4
+_RATE, _DECAY, _DROPOUT = 6e-3, 0.25, 0.4
 _VIEWS = 4  # jittered copies of each image; half are mirrored
 _JITTER = 0.02  # of a box's side: about a detector's error
 _BYSTANDERS = 2
@@ -118,7 +118,7 @@ def _with_bystanders(
 
 def _fit(examples: list[NDArray], vocabulary: int, rng: np.random.Generator) -> dict[str, NDArray]:
     features, columns, values, truth = examples
-    related = truth.any(1)
+    related = np.asarray(truth.any(1))
     if related.all() or not related.any():
         raise ModelError("training needs both related and unrelated pairs of different objects")
     sizes = [features.shape[1] + LABEL_BLOCKS * vocabulary, _WIDTH, _WIDTH, 1 + truth.shape[1]]
