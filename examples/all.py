@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import transformers
 
 import vidgraph
 
@@ -44,7 +45,7 @@ EXPERIMENTS = {
         partial(vgt.run, regions=3),
         "clips",
         ["nextqa_{}.csv"],
-        steps=600,
+        steps=1200,
         controls={"unlinked": partial(vgt.run, regions=3, unlinked=True)},
     ),
     "ovp": Experiment(ovp.run, "stories", ["activitynet_{}.json"], steps=300),
@@ -52,10 +53,10 @@ EXPERIMENTS = {
         partial(skill_concept.run, layers=2),
         "stills",
         ["vqa_{}_questions.json", "vqa_{}_annotations.json"],
-        steps=600,
+        steps=800,
     ),
-    "lean": Experiment(lean.run, "stories", ["msrvtt_{}.csv"], steps=400, batch_size=12),
-    "vret": Experiment(vret.run, "clips", ["vatex_{}.json"], steps=500),
+    "lean": Experiment(lean.run, "stories", ["msrvtt_{}.csv"], steps=800, batch_size=12),
+    "vret": Experiment(vret.run, "clips", ["vatex_{}.json"], steps=800),
 }
 
 
@@ -102,7 +103,7 @@ def synthetic_options(folder: Path, paper: str) -> Options:
         folder / "models" / paper,
         steps=experiment.steps,
         batch_size=experiment.batch_size,
-        learning_rate=2e-3,
+        learning_rate=1e-3,
         width=64,
         text_encoder=TEXT_ENCODER,
     )
@@ -116,12 +117,17 @@ def extract(folder: Path, paper: str, settings: dict[str, Any]) -> None:
         raise SystemExit(f"{paper}: {len(outcome.failures)} videos failed")
 
 
+def _prepare_process() -> None:
+    torch.set_num_threads(1)  # models this small gain more from running side by side
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+
+
 def train(folder: Path, papers: list[str], seed: int) -> list[str]:
     """Train every model and control, and give the lines of a Markdown table of their scores."""
     lines = ["| Model | Training | Scores on held-out videos |", "| --- | --- | --- |"]
-    # Models this small gain little from threads, so each gets a process of one thread.
     cores, spawn = min(os.cpu_count() or 1, 4), get_context("spawn")
-    with ProcessPoolExecutor(cores, spawn, torch.set_num_threads, (1,)) as pool:
+    with ProcessPoolExecutor(cores, spawn, _prepare_process) as pool:
         jobs = {}
         for paper in papers:
             experiment, base = EXPERIMENTS[paper], synthetic_options(folder, paper)

@@ -1,5 +1,8 @@
 """One-stage Video Paragraphing (Song et al., 2021), from ActivityNet Captions' JSON."""
 
+from dataclasses import replace
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -53,13 +56,15 @@ class JointEmbedding(nn.Module):
         return F.normalize(masked_mean(self.gru(rows)[0], mask), dim=-1)
 
     def loss(self, batch: Batch) -> Tensor:
-        """The triplet loss with the batch's hardest negatives, both ways."""
+        """The triplet loss with the batch's hardest negative and with all of them, both ways."""
         rows, mask = video_rows(batch)
         paragraphs = F.normalize(masked_mean(*self.text(batch.texts)), dim=-1)
         similarity = self.embed(self.rows(rows, mask), mask) @ paragraphs.T
         right = similarity.diagonal()
         wrong = similarity - 3 * torch.eye(len(right), device=right.device)
-        return F.relu(MARGIN + torch.stack([wrong.amax(0), wrong.amax(1)]) - right).mean()
+        hinges = F.relu(MARGIN + torch.stack([wrong, wrong.T]) - right)
+        # Hard negatives alone collapse every embedding to one point before it has learnt anything.
+        return hinges.amax(1).mean() + hinges.sum(1).mean()
 
     def reconstruction(self, rows: Tensor, mask: Tensor, gates: Tensor) -> Tensor:
         """|| GRU(X^0 s^N) - GRU(X^0) ||_2"""
@@ -166,12 +171,12 @@ class OVP(nn.Module):
         selection = self.judge.reconstruction(rows, mask, gates) + sparsity
         return next_word_loss(torch.stack(logits, 1), tokens) + LOSS_WEIGHT * selection
 
-    def describe(self, batch: Batch) -> list[str]:
-        """Training weighs rows by their gates; here only the best share δ of them is kept."""
+    def describe(self, batch: Batch, share: float = DELTA) -> list[str]:
+        """Training weighs rows by their gates; here only the best `share` of them is kept."""
         rows, mask = video_rows(batch)
         video, gates = self.encoder(rows, mask)
         rank = gates.masked_fill(~mask, -1).argsort(descending=True).argsort()
-        keyframes = rank < DELTA * mask.sum(1, keepdim=True)
+        keyframes = rank < share * mask.sum(1, keepdim=True)
         state = self.decoder.start(video, mask) | {"mask": keyframes}
         return self.vocabulary.decode(beam_search(self.decoder.step, state, 1, LONGEST))
 
@@ -187,7 +192,7 @@ def run(options: Options) -> Scores:
         text_encoder=options.text_encoder,
     )
     if train:
-        fit(model, model.judge.loss, train, options)
+        fit(model, model.judge.loss, train, replace(options, steps=options.steps // 4 + 1))
         model.judge.requires_grad_(False)
         fit(model, model.loss, train, options)
     # val_1.json and val_2.json describe the same videos: given both, each is a reference.
@@ -197,7 +202,12 @@ def run(options: Options) -> Scores:
     videos = test.one_per_video()
     rows = [test.rows[number] for number in videos]
     written = predict(model.describe, test, videos)
-    scores = text_scores(written, [references[row.video] for row in rows])
+    wanted = [references[row.video] for row in rows]
+    # Decoding from every row as well shows what choosing keyframes costs.
+    from_all = text_scores(predict(partial(model.describe, share=1), test, videos), wanted)
+    scores = text_scores(written, wanted) | {
+        f"{name} (all rows)": v for name, v in from_all.items()
+    }
     return report(options, scores, rows, written)
 
 

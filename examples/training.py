@@ -20,6 +20,7 @@ from .samples import Batch, Samples
 
 M = TypeVar("M", bound=nn.Module)
 
+SAVE_EVERY = 1000  # steps
 WARM_UP = 0.05  # of the steps
 PRETRAINED_RATE = 0.2  # of the learning rate, so that the text encoder keeps what it knows
 
@@ -47,7 +48,7 @@ def build(kind: Callable[..., M], options: Options, **arguments: Any) -> M:
 def fit(
     model: nn.Module, loss: Callable[[Batch], Tensor], samples: Samples, options: Options
 ) -> None:
-    """AdamW with a warm-up and cosine decay, for `options.steps` batches."""
+    """AdamW with a warm-up and cosine decay, for `options.steps` batches. Saves the model."""
     fresh: list[Tensor] = []
     pretrained: list[Tensor] = []
     for name, parameter in model.named_parameters():
@@ -70,7 +71,7 @@ def fit(
     model.train()
     batches = islice(epochs(), options.steps)
     with tqdm(batches, type(model).__name__, options.steps, leave=False, disable=None) as progress:
-        for batch in progress:
+        for step, batch in enumerate(progress, 1):
             optimizer.zero_grad()
             value = loss(batch)
             value.backward()
@@ -78,9 +79,11 @@ def fit(
             optimizer.step()
             schedule.step()
             progress.set_postfix(loss=value.item(), refresh=False)
+            if step % SAVE_EVERY == 0 or step == options.steps:
+                partial = options.output / "model.partial"
+                save_model(model, str(partial))
+                partial.replace(options.output / "model.safetensors")
     model.eval()
-    # Now rather than after evaluation, whose failure would lose the training.
-    save_model(model, str(options.output / "model.safetensors"))
 
 
 @torch.no_grad()

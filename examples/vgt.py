@@ -10,8 +10,8 @@ from .layers import (
     SelfAttention,
     masked_mean,
     masked_softmax,
+    mlp,
     sinusoids,
-    with_positions,
 )
 from .options import Options, Scores, main, parser
 from .samples import Batch, load_splits
@@ -24,13 +24,24 @@ CLIP_LENGTH = 4
 GRAPH_LAYERS = 2  # U
 
 
+def locations(boxes: Tensor) -> Tensor:
+    """(B, K, L, N, 5) relative boxes, centred, and how far each has moved in its clip: (..., 9).
+
+    The paper has only the boxes, but attention is blind to the order of a clip's frames, so from
+    those alone a movement to the left looks like one to the right.
+    """
+    corners, anchors = boxes[..., :4], boxes[:, :, :1, :, :4]
+    sides = (anchors[..., 2:] - anchors[..., :2]).tile(2).clamp(min=1e-3)
+    return torch.cat([2 * boxes - 1, torch.tanh(4 * (corners - anchors) / sides)], -1)
+
+
 class DynamicGraphTransformer(nn.Module):
     """K clips of L frames of N objects to one vector a clip."""
 
     def __init__(self, region_size: int, frame_size: int, regions: int, width: int) -> None:
         super().__init__()
         self.appearance = FeatureInput(region_size, width)
-        self.location = nn.Sequential(nn.Linear(5, width), nn.ReLU(), nn.Linear(width, width))
+        self.location = nn.Sequential(mlp(9, width, width), nn.LayerNorm(width))
         self.node_transformer = SelfAttention(width)
         self.subject = nn.Linear(width, width // 2)  # W_ak
         self.object = nn.Linear(width, width // 2)  # W_av
@@ -46,10 +57,10 @@ class DynamicGraphTransformer(nn.Module):
         """(B, K, L, N, D), (B, K, L, N, 5), (B, K, L, N) and (B, K, L, D') to (B, K, width)."""
         b, k, length, n = valid.shape
         # f_o = ELU(W_o [f_r; f_loc]), with W_o split into its two halves.
-        nodes = F.elu(self.appearance(regions, valid) + self.location(2 * boxes - 1))
+        nodes = F.elu(self.appearance(regions, valid) + self.location(locations(boxes)))
 
         # NTrans: each slot attends to itself through the clip. This is what needs linked slots.
-        tracks = with_positions(nodes.transpose(2, 3).flatten(0, 2))
+        tracks = nodes.transpose(2, 3).flatten(0, 2)
         nodes = self.node_transformer(tracks).view(b, k, n, length, -1).transpose(2, 3)
 
         # R_t = softmax(W_ak F (W_av F)^T); ETrans treats a frame's whole matrix as one token.
@@ -76,6 +87,8 @@ class VGT(nn.Module):
     ) -> None:
         super().__init__()
         self.text = TextEncoder(text_encoder, width)
+        # Unscaled dot products start far too sharp unless the text side starts small.
+        nn.init.normal_(self.text.project.weight, std=0.01)
         self.graph = DynamicGraphTransformer(region_size, frame_size, graph_size, width)
         self.positions = nn.Parameter(sinusoids(512, width))
         self.global_transformer = SelfAttention(width)
@@ -91,15 +104,14 @@ class VGT(nn.Module):
         separator = self.text.tokenizer.sep_token
         pairs = [f"{row.text} {separator} {c}" for row in batch.rows for c in row.choices]
         words, mask = (x.unflatten(0, (len(clips), -1)) for x in self.text(pairs))
-        scale = clips.shape[-1] ** -0.5
 
         # x^qv = x^v + sum_m beta_m x^q_m for each question-answer pair; then their maximum.
-        beta = masked_softmax(clips[:, None] @ words.mT * scale, mask[:, :, None])
+        beta = masked_softmax(clips[:, None] @ words.mT, mask[:, :, None])
         clips = (clips[:, None] + beta @ words).amax(1)
 
         clips = self.global_transformer(clips + self.positions[: clips.shape[1]], present)
         video = masked_mean(clips, present)  # f^qv
-        return (masked_mean(words, mask) @ video[..., None])[..., 0] * scale  # s = f^qv (F^A)^T
+        return (masked_mean(words, mask) @ video[..., None])[..., 0]  # s = f^qv (F^A)^T
 
     def loss(self, batch: Batch) -> Tensor:
         scores = self(batch)

@@ -26,7 +26,7 @@ CHINESE = {
 
 
 def clips(folder: Path, media: Path, split: str, numbers: range) -> None:
-    """Three moving shapes, with questions as NExT-QA has them and translations as VATEX does."""
+    """Moving shapes, with questions as NExT-QA has them and translations as VATEX does."""
     questions, translations = [], []
     for number in numbers:
         rng = np.random.default_rng([0, number])

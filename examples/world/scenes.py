@@ -42,11 +42,12 @@ def _apart(a: Actor, b: Actor) -> bool:
 
 
 def crowd(rng: np.random.Generator) -> list[Actor]:
-    """One scene: a shape of each kind, in three colours, each going its own way."""
-    colours = rng.permutation(list(COLOURS))[: len(KINDS)].tolist()
-    moves = rng.choice(list(MOVES), len(KINDS)).tolist()
+    """One scene: one to three shapes, unlike in kind and colour, each going its own way."""
+    count = rng.integers(1, 4)
+    kinds, colours = (rng.permutation(list(pool))[:count].tolist() for pool in (KINDS, COLOURS))
+    moves = rng.choice(list(MOVES), count).tolist()
     while True:
-        cast = zip(KINDS, colours, moves, strict=True)
+        cast = zip(kinds, colours, moves, strict=True)
         actors = [_place(*part, rng.uniform(10, 15), rng) for part in cast]
         if all(_apart(a, b) for a, b in combinations(actors, 2)):
             return actors
