@@ -104,9 +104,7 @@ def recipe_options(command: Callable[..., None]) -> Callable[..., None]:
     show_default=True,
     help="Seconds that finished videos may wait in memory.",
 )
-@click.option(
-    "--page", metavar="FILE", help="Then write the viewer page of a few videos."
-)
+@click.option("--page", metavar="FILE", help="Then write the viewer page of a few videos.")
 @click.option("--dry-run", is_flag=True, help="Report the work left; write and load nothing.")
 def extract(dry_run: bool, page: str | None, **options: Any) -> None:
     """Extract from folders, files or manifests whatever the store still lacks.

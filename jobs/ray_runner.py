@@ -76,7 +76,7 @@ class RayRunner:
         self._idle: dict[Seat, int] = {}  # with their room
         self._mishaps: Counter[Seat] = Counter()  # in a row, with no video committed between
         self._ledger = Ledger([])
-        self._surveyed = self._heard = -float("inf")
+        self._surveyed, self._heard = -float("inf"), time.monotonic()
         while not self._idle:
             self._collect()
 
@@ -135,7 +135,7 @@ class RayRunner:
         usable = [seat for seat in found if self._mishaps[seat] < 3 * STRIKES]
         if found and not usable:
             raise ModelError(f"no worker of the cluster can run: {self._last_error}")
-        if self._surveyed - self._heard > 60 and (self._heard > 0 or not found):
+        if self._surveyed - self._heard > 60:
             log.warning("Waiting for a worker; the cluster has room for %d.", len(usable))
             self._heard = self._surveyed
         for seat in set(usable) - self._actors.keys():

@@ -4,13 +4,15 @@ import json
 import shutil
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pytest
 import torch
 
 import vidgraph
 from support.clips import write_video
-from support.commands import NO_NETWORKS, parts, run, write_clip, write_corpus
+from support.commands import NO_NETWORKS, assert_same, parts, run, write_clip, write_corpus
+from support.s3 import new_bucket
 from support.shapes import shape_frames, shapes_detector
 from vidgraph.extractors.errors import ModelError
 from vidgraph.extractors.frame_network import FrameNetwork
@@ -195,6 +197,30 @@ def test_verify_names_damage_and_a_rerun_repairs_it(corpus, store):
     run("compact", store)
     assert "3 videos checked, 0 damaged" in run("verify", store)
     np.testing.assert_array_equal(vidgraph.open(store)["v0001"]["shots/start"], expected)
+
+
+def test_sources_and_store_on_s3(corpus, store):
+    bucket = new_bucket()
+    fsspec.filesystem("s3").put(str(corpus), f"{bucket}/videos", recursive=True)
+    command = ("extract", f"{bucket}/videos", "-o", f"{bucket}/store.zarr", *NO_NETWORKS)
+    assert "3 extracted" in run(*command)
+    assert "3 already done" in run(*command)
+    run("extract", corpus, "-o", store, *NO_NETWORKS)
+    assert_same(f"{bucket}/store.zarr", store)
+
+
+def test_import_export_and_view_commands(corpus, store, tmp_path):
+    settings = shapes_detector() | {"frames.count": 4}
+    vidgraph.extract(corpus, store, settings=settings, only="tracks")
+    (tmp_path / "i3d").mkdir()
+    np.save(tmp_path / "i3d" / "v0001.npy", np.eye(3))
+    assert "v0002: has no file" in run("import", store, tmp_path / "i3d", "--name", "i3d")
+    assert (vidgraph.open(store)["v0001"]["i3d/features"] == np.eye(3)).all()
+    (tmp_path / "ids.txt").write_text("v0002\n\n")
+    run("export", store, "--format=mot", "-o", tmp_path / "mot", "--ids", tmp_path / "ids.txt")
+    assert [file.stem for file in (tmp_path / "mot").rglob("v*.txt")] == ["v0002"]
+    assert "--recipe ovp" in run("export", store, "--format=ovp", "-o", tmp_path / "ovp", status=2)
+    assert "shown: 1" in run("view", store, "v0001", "-o", tmp_path / "page.html")
 
 
 @pytest.mark.parametrize(
