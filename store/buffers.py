@@ -32,7 +32,8 @@ def allocate(name: str, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     if size < LARGE:
         return torch.empty(shape, dtype=dtype)
     storage = _shared(name, size) if get_worker_info() else _private(name, size)
-    return torch.empty(0, dtype=dtype).set_(storage)[: math.prod(shape)].view(*shape)
+    # Not a view: `collate` knows a batch by its items' base.
+    return torch.empty(0, dtype=dtype).set_(storage).resize_(*shape)
 
 
 def _private(name: str, size: int) -> UntypedStorage:

@@ -13,7 +13,7 @@ from hashlib import blake2b
 from itertools import chain
 from typing import Any, NamedTuple
 
-import google_crc32c
+import crc32c
 import numpy as np
 from numpy.typing import NDArray
 
@@ -25,8 +25,9 @@ CHUNK_BYTES = 1 << 20
 _RAW = {"name": "bytes", "configuration": {"endian": "little"}}
 
 
-def checksum(data: bytes | Bytes) -> int:
-    return int(google_crc32c.value(data))
+def checksum(data: bytes | Bytes, so_far: int = 0) -> int:
+    # This package releases the GIL; Google's, which Zarr brings, does not.
+    return crc32c.crc32c(data, so_far)
 
 
 def hash64(text: str) -> int:

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator
 
-import google_crc32c
 import numpy as np
 from numpy.typing import NDArray
 
+from .encoding import checksum
 from .errors import DamageError
 from .files import BLOCK, Bytes
 from .parts import Ints, Part
@@ -32,14 +32,14 @@ def scan(
                 got, fault = 0, part.missing(file)
             at = 0
             while done < len(run) and (end := ends[done] - offset) <= got:
-                if google_crc32c.extend(running, block[at:end]) != expected[done]:
+                if checksum(block[at:end], running) != expected[done]:
                     damaged(int(run[done]), altered)
                 at, done, running = end, done + 1, 0
             if fault:
                 for row in run[done:].tolist():
                     damaged(row, fault)
                 break
-            running = google_crc32c.extend(running, block[at:])
+            running = checksum(block[at:], running)
             yield block
 
 

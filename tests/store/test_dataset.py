@@ -178,6 +178,13 @@ def test_memory_is_reused_but_never_while_a_batch_is_kept(full, monkeypatch, wor
         np.testing.assert_array_equal(first, full[1][id]["objects/features"][0])
 
 
+def test_collating_does_not_copy_a_batch_that_was_read_whole(full, monkeypatch):
+    monkeypatch.setattr(buffers, "LARGE", 1)
+    items = vidgraph.Dataset(full[0], ["objects/features"]).__getitems__([0, 1])
+    batch = vidgraph.collate(items)
+    assert batch["objects/features"].data_ptr() == items[0]["objects/features"].data_ptr()
+
+
 def test_it_keeps_no_file_open(full):
     before = psutil.Process().num_fds()
     dataset = vidgraph.Dataset(full[0], list(full[1]["video000"]))
