@@ -1,5 +1,7 @@
 """The `vidgraph` command. Each subcommand imports what it needs, so that all start quickly."""
 
+import atexit
+import gc
 import json
 import logging
 import re
@@ -42,6 +44,9 @@ def main() -> None:
     Exit status: 0, all done; 1, some videos failed or are damaged; 2, bad usage or set-up.
     """
     logging.basicConfig(format="%(message)s")
+    # Importing torch, or planning a large corpus, makes millions of objects that are not garbage.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _settings(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
