@@ -56,13 +56,13 @@ test-gpu: .venv/.dev
 	$(BIN)/python -m pytest -m gpu
 	$(BIN)/python -m benchmarks.gpu
 
-# mypy names a package after its folder, so it reads the checkout through a link called vidgraph.
+# mypy names a package after its folder, so it reads the source through links in one called vidgraph.
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	mkdir -p build/typing && ln -sfn ../.. build/typing/vidgraph
-	cd build/typing && ../../$(BIN)/mypy --config-file ../../pyproject.toml vidgraph/__init__.py \
-		$(addprefix vidgraph/,extractors jobs manifests pipeline store)
+	mkdir -p build/typing/vidgraph
+	ln -sf $(addprefix ../../../,__init__.py extractors jobs manifests pipeline store) build/typing/vidgraph
+	cd build/typing && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p vidgraph
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.speed --data "$${BENCHMARK_DATA:?set DATA; see docs/speed.md}"
