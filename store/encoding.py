@@ -27,7 +27,7 @@ _RAW = {"name": "bytes", "configuration": {"endian": "little"}}
 
 def checksum(data: bytes | Bytes, so_far: int = 0) -> int:
     # This package releases the GIL; Google's, which Zarr brings, does not.
-    return crc32c.crc32c(data, so_far)
+    return crc32c.crc32c(np.frombuffer(data, np.uint8).data, so_far)
 
 
 def hash64(text: str) -> int:

@@ -112,7 +112,8 @@ class Snapshot:
         sample.keys, sample.stamps = self.keys[:count], self.stamps[:count]
         sample._last_key = int(sample.keys[-1])
         whole = self._chosen[FRAMES]
-        sample._chosen = {FRAMES: Chosen(whole.parts, *(column[:count] for column in whole[1:]))}
+        columns: list[Any] = [column[:count] for column in whole[1:]]
+        sample._chosen = {FRAMES: Chosen(whole.parts, *columns)}
         return sample
 
     def _warn(self, errors: Iterable[DamageError]) -> None:

@@ -26,7 +26,7 @@ def write(records: Iterable[Record], output: Output) -> None:
     ):
         print("video_id,width,height", file=sizes)
         for row, record in enumerate(records):
-            number = np.int64(output.alias(record.id, number_of[record.id]))
+            number = np.array(output.alias(record.id, number_of[record.id]), np.int64)
             appearance, features, boxes = _clips(record)
             print(number, *record["frames/size"], sep=",", file=sizes)
             for file, values in (
@@ -34,9 +34,7 @@ def write(records: Iterable[Record], output: Output) -> None:
                 (frames, {"ids": number, "resnet_features": appearance}),
             ):
                 for name, value in values.items():
-                    file.require_dataset(
-                        name, (output.count, *np.shape(value)), np.result_type(value)
-                    )
+                    file.require_dataset(name, (output.count, *value.shape), value.dtype)
                     file[name][row] = value
     regions_path.rename(regions_path.with_name(f"acregion_{CLIPS}c{boxes.shape[2]}b_{split}.h5"))
 
