@@ -80,9 +80,9 @@ def make_plan(
         try:
             plan.digests[name] = stage.weights()
         except ModelError as error:
-            if not have.get(name):
-                raise
-            unavailable[name] = error  # no obstacle, if the stage has nothing left to do
+            unavailable[name] = ModelError(f"stage {name}: {error}")
+            if not have.get(name):  # otherwise it is no obstacle unless the stage has work left
+                raise unavailable[name] from error
     replaced = with_dependents(stages, changed_stages(stages, plan.digests, stored, allowed))
     if replaced:
         _refuse_dropping(entries, {i for name in replaced for i in have.get(name, ())}, replaced)
