@@ -85,19 +85,12 @@ def make_plan(
                 raise unavailable[name] from error
     replaced = with_dependents(stages, changed_stages(stages, plan.digests, stored, allowed))
     if replaced:
-        _refuse_dropping(entries, {i for name in replaced for i in have.get(name, ())}, replaced)
+        _refuse_dropping(entries, stages, {name: have.get(name, {}) for name in replaced})
     plan.kept = {name: stored[name] for name in have if name not in replaced}
 
     _assign(plan, [entry for entry in entries if shard.has(entry.id)], have, store)
     if blocked := unavailable.keys() & (plan.running | set(replaced)):
         raise unavailable[min(blocked)]
-    if plan.missing and any(name in replaced and stages[name].decodes for name in have):
-        lost = [entry for entry in plan.missing if entry.id in have["frames"]]
-        if lost:
-            raise ManifestError(
-                f"redoing {', '.join(replaced)} would lose the stored results of {len(lost)} videos"
-                f" whose files are missing, such as {lost[0].path}"
-            )
     return plan
 
 
@@ -150,10 +143,21 @@ def _refuse_namesake(entry: Entry, stored_path: str) -> None:
     )
 
 
-def _refuse_dropping(entries: Sequence[Entry], stored: set[str], replaced: Sequence[str]) -> None:
+def _refuse_dropping(
+    entries: Sequence[Entry], stages: Stages, replaced: dict[str, dict[str, int]]
+) -> None:
+    """Replacing a stage deletes it for every shard, so all its videos must be able to run again."""
+    names, stored = ", ".join(replaced), set().union(*replaced.values())
     if others := stored.difference(entry.id for entry in entries):
         raise RecipeError(
-            f"redoing {', '.join(replaced)} would drop the results of {len(others)} stored videos"
+            f"redoing {names} would drop the results of {len(others)} stored videos"
             f" that these sources do not list, such as {min(others)!r}. List every video, or give"
             " no source to take those of the store."
         )
+    if any(stages[name].decodes for name in replaced):
+        needed = [entry for entry in entries if entry.id in stored]
+        if lost := [e for e, stamp in zip(needed, stamps(needed), strict=True) if stamp is None]:
+            raise ManifestError(
+                f"redoing {names} would lose the stored results of {len(lost)} videos"
+                f" whose files are missing, such as {lost[0].path}"
+            )

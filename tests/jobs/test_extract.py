@@ -94,11 +94,14 @@ def test_changed_settings_are_refused_unless_redone(corpus, store):
     assert vidgraph.extract(corpus, store, **again).complete == 3
 
 
-def test_redoing_never_drops_the_results_of_missing_files(corpus, store):
+@pytest.mark.parametrize("shard", [(0, 1), (0, 2), (1, 2)])
+def test_redoing_never_drops_the_results_of_missing_files(corpus, store, shard):
     vidgraph.extract(corpus, store, settings=SMALL, only="shots")
     (corpus / "v0001.mp4").unlink()
     with pytest.raises(ManifestError, match=r"v0001\.mp4"):
-        vidgraph.extract([], store, settings={"frames.count": 2}, only="shots", redo="frames")
+        vidgraph.extract(
+            [], store, settings={"frames.count": 2}, only="shots", redo="frames", shard=shard
+        )
     assert len(vidgraph.open(store)) == 3
 
 
