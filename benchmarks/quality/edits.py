@@ -21,7 +21,6 @@ FPS = 25
 SIZE = (320, 240)
 FIRST_SEED = 1000  # thresholds were chosen on seeds below 100
 EFFECTS = ("flash", "pan", "shake", "repeats", "low rate", "letterbox", "dim grey")
-JOINS = ("cut", "dissolve", "fade")
 
 
 @dataclass(frozen=True)
