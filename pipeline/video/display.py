@@ -1,6 +1,6 @@
 """From a decoded frame to what a player shows: RGB, upright, square pixels, standard range."""
 
-from fractions import Fraction
+import struct
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -21,16 +21,16 @@ _BT2020, _BT2020_CONSTANT_LUMINANCE = 9, 10
 class Display:
     """Shows every frame of a video at the size and orientation of its first."""
 
-    def __init__(self, first: VideoFrame, pixel_aspect: Fraction | None) -> None:
+    def __init__(self, first: VideoFrame, pixel_aspect: float) -> None:
         if first.colorspace in _EXOTIC:
             raise VideoError(f"its {_EXOTIC[first.colorspace]} colour matrix is not supported")
         matrix = first.side_data.get("DISPLAYMATRIX")
-        a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
+        a, b, _, c, d = struct.unpack_from("5i", matrix) if matrix else (1, 0, 0, 0, 1)
         # The matrix shows the stored point (x, y) at (ax + cy, bx + dy).
         self._transposed = abs(b) > abs(a)
         across, down = (c, b) if self._transposed else (a, d)
         self._steps = (-1 if down < 0 else 1, -1 if across < 0 else 1)
-        width = max(1, round(first.width * (pixel_aspect or 1)))
+        width = max(1, round(first.width * pixel_aspect))
         self.size = (first.height, width) if self._transposed else (width, first.height)
         check_size(*self.size)
         self.as_stored = (a > 0 and d > 0 and not self._transposed) and width == first.width

@@ -41,7 +41,7 @@ class PyAVReader(Reader):
         first = self._begun.peek(2)
         if not first:
             raise VideoError("damaged: none of its frames can be decoded")
-        self._display = Display(first[0], self._begun.stream.sample_aspect_ratio)
+        self._display = Display(first[0], float(self._begun.stream.sample_aspect_ratio or 1))
         self.size = self._display.size
         index, came = self._index, [frame.pts or 0 for frame in first]
         if came[0] in index.keys and came[0] in index.shown:
