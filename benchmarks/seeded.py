@@ -3,14 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-import av
-import numpy as np
 import timm
 import torch
 import transformers
 from safetensors.torch import save_file
 from torch import nn
 
+from examples.world.clips import write_video
 from vidgraph.extractors.dead_leaves import dead_leaves
 
 from .speed.stock import Workload
@@ -44,9 +43,5 @@ def seeded_workload(folder: Path, device: str, frames: int, size: int) -> Worklo
 def write_pan(path: Path, height: int, width: int, count: int) -> None:
     """An H.264 video in which the camera pans over a made-up picture."""
     picture = dead_leaves(1, height, width + 2 * count)[0]
-    with av.open(path, "w") as file:
-        stream = file.add_stream("libx264", 25, {"preset": "veryfast"}, width=width, height=height)
-        for left in range(0, 2 * count, 2):
-            pixels = np.ascontiguousarray(picture[:, left : left + width])
-            file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
-        file.mux(stream.encode())
+    frames = (picture[:, left : left + width].copy() for left in range(0, 2 * count, 2))
+    write_video(path, frames, crf="23")

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import av
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from examples.world.clips import write_video
 from vidgraph.pipeline.video.reading import open_video
 
 Frames = NDArray[np.uint8]  # (n, H, W, 3)
@@ -48,13 +48,7 @@ def single_shots(data: Path) -> list[Frames]:
 
 def save(frames: Frames, path: Path) -> Path:
     """As H.264 of everyday quality."""
-    with av.open(path, "w") as container:
-        stream = container.add_stream("libx264", FPS, {"preset": "superfast", "crf": "23"})
-        stream.width, stream.height = SIZE
-        for pixels in frames:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
-        container.mux(stream.encode())
-    return path
+    return write_video(path, frames, FPS, preset="superfast", crf="23")
 
 
 def crop(frames: Frames, corners: NDArray[np.float64], share: float) -> Frames:

@@ -13,11 +13,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .scenes import FPS, MOVES, Actor, crowd, film, story, write_mp4
+from .clips import write_video
+from .scenes import FPS, MOVES, Actor, crowd, film, story
 from .shapes import COLOURS, KINDS, SIZE, draw, scatter
 
 CLIP_FRAMES = 32
 SCENE_FRAMES = 16
+ENCODING = {"preset": "ultrafast", "crf": "18"}
 CHINESE = {
     **dict(zip(KINDS, ["圆形", "方块", "三角形"], strict=True)),
     **dict(zip(COLOURS, ["红色", "绿色", "蓝色", "黄色", "紫色", "白色"], strict=True)),
@@ -31,7 +33,7 @@ def clips(folder: Path, media: Path, split: str, numbers: range) -> None:
     for number in numbers:
         rng = np.random.default_rng([0, number])
         actors = crowd(rng)
-        write_mp4(media / f"{number}.mp4", film([actors], CLIP_FRAMES, rng))
+        write_video(media / f"{number}.mp4", film([actors], CLIP_FRAMES, rng), FPS, **ENCODING)
         about = {"video": number, "frame_count": CLIP_FRAMES, "width": SIZE, "height": SIZE}
         for qid, (kind, question, right, pool) in enumerate(_choices(actors)):
             wrong = rng.permutation([choice for choice in pool if choice != right])[:4]
@@ -61,7 +63,9 @@ def stories(folder: Path, media: Path, split: str, numbers: range) -> None:
     for number in numbers:
         rng = np.random.default_rng([1, number])
         actors, video = story(rng), f"video{number}"
-        write_mp4(media / f"{video}.mp4", film([[a] for a in actors], SCENE_FRAMES, rng))
+        write_video(
+            media / f"{video}.mp4", film([[a] for a in actors], SCENE_FRAMES, rng), FPS, **ENCODING
+        )
         a, b, c = (f"{actor.colour} {actor.kind}" for actor in actors)
         paragraphs[video] = {
             "duration": 3 * seconds,

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations, product
-from pathlib import Path
 from typing import NamedTuple
 
-import av
 import numpy as np
 from numpy.typing import NDArray
 
@@ -70,13 +68,3 @@ def film(
         background = rng.integers(2**32)
         for time in np.linspace(0, 1, length):
             yield draw([actor.at(time) for actor in actors], np.random.default_rng(background))[0]
-
-
-def write_mp4(path: Path, frames: Iterator[NDArray[np.uint8]]) -> None:
-    with av.open(str(path), "w") as container:
-        options = {"preset": "ultrafast", "crf": "18", "threads": "1"}
-        stream = container.add_stream("libx264", FPS, options)
-        stream.width = stream.height = SIZE
-        for pixels in frames:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
-        container.mux(stream.encode())

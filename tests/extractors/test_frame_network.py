@@ -8,12 +8,11 @@ import torchvision
 from PIL import Image
 from torch.nn import functional as F
 
-from support.networks import real_frames
+from support.networks import published, real_frames
 from vidgraph.extractors import frame_network
 from vidgraph.extractors.device import Device
 from vidgraph.extractors.errors import ModelError
 from vidgraph.extractors.frame_network import FrameNetwork
-from vidgraph.extractors.weights import timm_file
 
 SMALL = "resnet18.a1_in1k"
 
@@ -38,7 +37,7 @@ def prepared(frames, **config):
 )
 def test_features_match_stock_timm(model, size, width):
     frames = real_frames()[:2]
-    source = {"file": str(timm_file(model, None)), "custom_load": False}
+    source = {"file": str(published(model)), "custom_load": False}
     options = {"img_size": size} if size else {}
     stock = timm.create_model(model, True, None, source, num_classes=0, **options).eval()
     config = timm.data.resolve_model_data_config(stock)

@@ -2,10 +2,12 @@ import pytest
 import timm
 import torch
 from PIL import Image
+from safetensors.torch import save_file
 from torch.nn.functional import cosine_similarity
 from torchvision.ops import roi_align
 from torchvision.transforms import functional as F
 
+from support.networks import published
 from support.shapes import shape_frames
 from vidgraph.extractors.device import Device
 from vidgraph.extractors.errors import ModelError
@@ -18,6 +20,7 @@ from vidgraph.extractors.regions import RegionNetwork
 )
 @torch.inference_mode()
 def test_regions_equal_stock_roi_align(model, width):
+    published(model)
     pixels, ((_, boxes, _),) = shape_frames(1, (96, 64))
     boxes = torch.from_numpy(boxes)
     network = timm.create_model(model, pretrained=True).eval()
@@ -36,6 +39,7 @@ def test_regions_equal_stock_roi_align(model, width):
         assert cosine_similarity(ours, stock).min() > (0.9999 if precision == "float32" else 0.99)
 
 
-def test_a_network_without_a_map_is_refused():
+def test_a_network_without_a_map_is_refused(tmp_path):
+    save_file(timm.create_model("test_vit").state_dict(), weights := tmp_path / "vit.safetensors")
     with pytest.raises(ModelError, match="use a ResNet or a VGG"):
-        RegionNetwork("vit_small_patch14_dinov2.lvd142m", None, 128, Device.choose("cpu", "auto"))
+        RegionNetwork("test_vit", str(weights), 128, Device.choose("cpu", "auto"))

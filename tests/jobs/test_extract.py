@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import vidgraph
-from support.clips import write_video
+from examples.world.clips import write_video
 from support.commands import NO_NETWORKS, assert_same, parts, run, write_clip, write_corpus
 from support.s3 import new_bucket
 from support.shapes import shape_frames, shapes_detector

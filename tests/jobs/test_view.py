@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import vidgraph
-from support.clips import write_video
+from examples.world.clips import write_video
 from vidgraph.jobs.view import view
 
 

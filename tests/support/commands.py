@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 
 import vidgraph
-from support.clips import write_video
+from examples.world.clips import write_video
 
 VIDGRAPH = str(Path(sys.executable).with_name("vidgraph"))
 NO_NETWORKS = ("--only", "shots", "--set", "frames.count=4")

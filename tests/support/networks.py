@@ -3,10 +3,23 @@
 from functools import cache
 
 import numpy as np
+import pytest
 import torch
 
 from support.footage import sample
+from vidgraph.extractors.errors import ModelError
+from vidgraph.extractors.weights import timm_file
 from vidgraph.pipeline.video.reading import read_frames
+
+
+def published(model):
+    """The file of a timm model's weights. Not every mirror of the hub has more than the ResNets."""
+    try:
+        return timm_file(model, None)
+    except ModelError as error:
+        if model.startswith("resnet"):
+            raise
+        pytest.skip(str(error))
 
 
 @cache

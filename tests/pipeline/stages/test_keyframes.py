@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import vidgraph
-from support.clips import write_video
+from examples.world.clips import write_video
 from support.footage import BIKES_STARTS, sample, scenes
 from vidgraph.pipeline.errors import RecipeError
 from vidgraph.pipeline.recipe import load_recipe
