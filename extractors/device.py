@@ -67,6 +67,12 @@ class Device:
             and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
         )
 
+    @property
+    def bound_by_arithmetic(self) -> bool:
+        """Whether saving multiplications is worth further passes over memory. Not with AMX."""
+        amx = self.dtype == torch.bfloat16 and torch.cpu._is_amx_tile_supported()
+        return self.onednn and not amx
+
     def upload(self, frames: Sequence[NDArray[np.uint8]]) -> Tensor:
         """Copy (H, W, 3) frames into one (B, H, W, 3) tensor, without waiting for a busy GPU."""
         on_gpu = self.torch.type == "cuda"

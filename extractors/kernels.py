@@ -5,9 +5,10 @@ any input size. On CUDA they call cuDNN's fused convolutions. Elsewhere they are
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -46,6 +47,7 @@ class FusedConv(nn.Module):
     ) -> None:
         super().__init__()
         self.activation, self.dtype, self.onednn = activation, device.dtype, device.onednn
+        self.device = device
         self.layout = torch.channels_last if weight.ndim == 4 else torch.channels_last_3d
         self.cudnn = (
             device.torch.type == "cuda"
@@ -152,3 +154,26 @@ class FusedLinear(nn.Module):
             return ACTIVATIONS[self.activation](F.linear(x, self.weight, self.bias))
         weight = self.packed([x.numel() // x.shape[-1]])
         return torch.ops.mkldnn._linear_pointwise(x, weight, self.bias, self.activation, [], "none")
+
+
+class SparseLinear(FusedLinear):
+    """A `FusedLinear` that skips the zeros of its input, when that is nearly all zeros."""
+
+    DENSEST = 0.08  # with a greater share of other values, the dense product is as fast
+
+    @cached_property
+    def columns(self) -> Tensor:
+        return self.weight.T.contiguous()
+
+    def forward(self, x: Tensor) -> Tensor:
+        values, width = x.to(self.dtype).reshape(-1), x.shape[-1]
+        # NumPy finds them several times as fast as torch, but has no bfloat16.
+        used = values.view(torch.int16 if values.element_size() == 2 else torch.int32).numpy() != 0
+        if np.count_nonzero(used) >= self.DENSEST * len(used):
+            return super().forward(x)
+        places = torch.from_numpy(np.flatnonzero(used))
+        rows = torch.searchsorted(places, torch.arange(0, len(used), width))
+        y = F.embedding_bag(
+            places % width, self.columns, rows, mode="sum", per_sample_weights=values[places]
+        ).view(*x.shape[:-1], -1)
+        return ACTIVATIONS[self.activation](y if self.bias is None else y.add_(self.bias))

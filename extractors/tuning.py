@@ -24,6 +24,7 @@ from .patterns import (
     layer_of,
     only_user,
 )
+from .winograd import WinogradConv, suits_winograd
 
 
 def tune(module: nn.Module, device: Device, exact_start: bool = False) -> nn.Module:
@@ -133,11 +134,12 @@ def _fuse(traced: fx.GraphModule, node: fx.Node, device: Device) -> None:
     if after and activation != "none":
         chain.append(after)
     name = f"fused_{node.name}"
-    fused = (
-        FusedConv(layer, weight, bias, activation, device)
-        if isinstance(layer, CONVS)
-        else FusedLinear(weight, bias, activation, device)
-    )
+    fused: FusedConv | FusedLinear
+    if isinstance(layer, CONVS):
+        kind = WinogradConv if suits_winograd(layer, device) else FusedConv
+        fused = kind(layer, weight, bias, activation, device)
+    else:
+        fused = FusedLinear(weight, bias, activation, device)
     traced.add_module(name, fused)
     if weight is layer.weight:  # nothing was folded in, so a layer that is kept can share it
         layer.weight.data = fused.weight
