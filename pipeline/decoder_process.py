@@ -12,7 +12,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from queue import SimpleQueue
-from threading import Thread
+from threading import Lock, Thread
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -127,6 +127,7 @@ def serve() -> None:
     channel = socket.socket(fileno=int(sys.argv[1]))
     incoming, outgoing = channel.makefile("rb"), channel.makefile("wb")
     requests: SimpleQueue[Any] = SimpleQueue()
+    sending = Lock()
 
     def listen() -> None:
         try:
@@ -137,7 +138,8 @@ def serve() -> None:
 
     def send(message: Message | None) -> None:
         try:
-            write(outgoing, message)
+            with sending:  # a thread that decodes ahead sends heartbeats
+                write(outgoing, message)
         except OSError:
             os._exit(0)
 

@@ -112,7 +112,7 @@ class Decoders:
                     self._processes[place] = _Process(self._stages)
                 # FFmpeg's own threads cost time in all, and pay only where cores would be idle.
                 idle_cores = len(self._threads) // max(1, self._busy + self._tasks.qsize())
-                threads = min(max(1, idle_cores), 4)
+                threads = max(1, idle_cores)
                 for message in self._processes[place].decode(task, threads, self._deadline):
                     self._messages.put((task, message))
             except (OSError, EOFError, pickle.UnpicklingError) as error:

@@ -5,7 +5,7 @@ plain H.264 in MP4, is asked only for frames that PyAV has just decoded cleanly,
 only if it shows the same picture.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
@@ -14,8 +14,9 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from .container import Cursor, open_stream
+from .index import Integers
 from .pyav_reader import PyAVReader
-from .reader import Picture, Pixels, Renumbered, Request
+from .reader import Picture, Pixels, Reader, Renumbered, Request
 
 # Levels of 255 by which two versions of swscale may round one picture differently.
 _ROUNDING = 3
@@ -35,6 +36,9 @@ class DecordReader(PyAVReader):
         with self._handing_over():
             while batch := dict(islice(ours, most)):
                 yield from self.confirmed(batch).items()
+
+    def deliver(self, numbers: Integers, put: Callable[[int, Pixels], object]) -> None:
+        Reader.deliver(self, numbers, put)  # through `frames`
 
     def walk(self) -> Iterator[Picture]:
         with self._handing_over():

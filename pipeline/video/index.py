@@ -31,6 +31,7 @@ _TABULATED = {"mov", "matroska"}  # they list their keyframes and state their le
 _SPLICED = {"mpegts", "mpeg"}  # their clock may jump where recordings were joined
 _LONGEST_PAUSE = 10  # seconds; in those formats FFmpeg too takes more for a jump
 _LONGEST_B_RUN = 3.5  # frames
+_UNEVEN = 0.75  # a run with more of the work than this would leave the other threads idle
 _ABSENT = -(2**63)
 
 
@@ -77,6 +78,18 @@ class Index:
         size = len(self.stamps) + 1
         opened = np.bincount(first, minlength=size) - np.bincount(last + 1, minlength=size)
         return np.cumsum(opened)[:-1] > 0
+
+    def divided(self, numbers: Integers, count: int) -> list[Integers]:
+        """Ascending frame numbers as at most `count` runs of similar cost, cut between GOPs."""
+        cost = np.cumsum(self.needed(numbers))[self.shown[numbers]]
+        gop = np.searchsorted(self.keys, self.shown[numbers], side="right")
+        if not len(cuts := np.flatnonzero(np.diff(gop) > 0)):
+            return [numbers]
+        goals = np.arange(1, count) * cost[-1] / count
+        nearest = cuts[np.abs(cost[cuts] - goals[:, None]).argmin(1)]
+        runs = np.split(numbers, np.unique(nearest) + 1)
+        longest = np.diff([0, *cost[np.unique(nearest)], cost[-1]]).max()
+        return runs if longest < _UNEVEN * cost[-1] else [numbers]
 
 
 _recent: dict[tuple[int, ...], Index] = {}

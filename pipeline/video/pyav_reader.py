@@ -1,9 +1,13 @@
 """The default reader: quick where a file is regular, and sequential as soon as there is doubt."""
 
+import math
 from array import array
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 from typing import IO
 
 import numpy as np
@@ -13,10 +17,22 @@ from ..errors import VideoError
 from .decoding import Doubt, Pass
 from .display import Decoded, Display
 from .index import Integers, build_index, remembered_index
-from .reader import Picture, Reader, Renumbered, Request
+from .reader import Picture, Pixels, Reader, Renumbered, Request, blaming
 
 _REORDERING = 32  # no codec holds a frame back for more frames than this
 _MOST_DAMAGE = 0.1  # the share of packets that may be undecodable
+_PIXELS_AHEAD = 1 << 22
+
+Numbered = tuple[int, VideoFrame]
+
+
+def _ahead(frames: Iterator[Numbered], block: int) -> Generator[Numbered, None, None]:
+    """The frames, with the next `block` decoded on another thread while the caller works."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(lambda: list(islice(frames, block)))
+        while ready := coming.result():
+            coming = pool.submit(lambda: list(islice(frames, block)))
+            yield from ready
 
 
 class PyAVReader(Reader):
@@ -41,7 +57,9 @@ class PyAVReader(Reader):
         first = self._begun.peek(2)
         if not first:
             raise VideoError("damaged: none of its frames can be decoded")
-        self._display = Display(first[0], float(self._begun.stream.sample_aspect_ratio or 1))
+        aspect = float(self._begun.stream.sample_aspect_ratio or 1)
+        self._new_display = partial(Display, first[0], aspect)  # one for each thread
+        self._display = self._new_display()
         self.size = self._display.size
         index, came = self._index, [frame.pts or 0 for frame in first]
         if came[0] in index.keys and came[0] in index.shown:
@@ -64,11 +82,36 @@ class PyAVReader(Reader):
         if self._begun:
             self._begin().close()
 
-    def _pictures(self, wanted: Integers) -> Generator[Picture, None, None]:
-        for number, frame in self._decode(wanted):
-            yield Decoded(number, frame, self._display)
+    def deliver(self, numbers: Integers, put: Callable[[int, Pixels], object]) -> None:
+        """A decoder for each run of GOPs: unlike FFmpeg's own threads, they never wait."""
+        index = self._index
+        runs = index.divided(np.unique(numbers), self._threads) if index.regular else []
 
-    def _decode(self, wanted: Integers) -> Iterator[tuple[int, VideoFrame]]:
+        def read(run: Integers) -> None:
+            display = self._new_display()
+            with closing(Pass(self._file, 1, self.request.beat)) as decoding:
+                decoding.peek(1)
+                for number, frame in zip(run.tolist(), decoding.only(index, run), strict=True):
+                    put(number, display.rgb(frame))
+
+        if len(runs) > 1:
+            try:
+                with blaming(self.request.path), ThreadPoolExecutor(len(runs)) as pool:
+                    list(pool.map(read, runs))
+                return
+            except Doubt:
+                self._index = replace(index, regular=False)
+                self._discard_begun()
+        super().deliver(numbers, put)
+
+    def _pictures(self, wanted: Integers) -> Generator[Picture, None, None]:
+        with closing(self._decode(wanted)) as frames:
+            block = max(1, min(_PIXELS_AHEAD // math.prod(self.size), len(wanted) // 8))
+            with closing(_ahead(frames, block) if self._threads > 1 else frames) as decoded:
+                for number, frame in decoded:
+                    yield Decoded(number, frame, self._display)
+
+    def _decode(self, wanted: Integers) -> Generator[Numbered, None, None]:
         done = 0
         if self._index.regular:
             try:
@@ -82,7 +125,7 @@ class PyAVReader(Reader):
         with closing(self._begin()) as decoding:
             yield from self._count(decoding, wanted[done:])
 
-    def _count(self, decoding: Pass, wanted: Integers) -> Iterator[tuple[int, VideoFrame]]:
+    def _count(self, decoding: Pass, wanted: Integers) -> Iterator[Numbered]:
         """Number frames by counting them, and then hold the index against what came."""
         index, stop = self._index, int(self.numbers[-1]) + 1
         chosen = np.zeros(stop, bool)

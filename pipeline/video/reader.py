@@ -79,6 +79,11 @@ class Reader:
             for picture in self._pictures(wanted):
                 yield picture.number, picture.rgb()
 
+    def deliver(self, numbers: NDArray[np.int64], put: Callable[[int, Pixels], object]) -> None:
+        """`put` what `frames` gives, in any order, from any thread, and perhaps more than once."""
+        for number, pixels in self.frames(numbers):
+            put(number, pixels)
+
     def walk(self) -> Iterator[Picture]:
         """Every frame. Read to the end, as with `frames`."""
         with blaming(self.request.path):

@@ -2,9 +2,8 @@
 
 import os
 import tempfile
-from collections import deque
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import IO
 import numpy as np
 from numpy.typing import NDArray
 
+from ...extractors.cores import usable_cores
 from ...manifests.locations import absolute, is_folder, is_url, open_bytes, reaching
 from ..errors import VideoError
 from ..stages.frames import FOLDER_FPS, FramesSettings
@@ -24,7 +24,6 @@ from .reader import Picture, Pixels, Reader, Renumbered, Request, blaming
 
 __all__ = ["Frames", "Picture", "Reader", "Renumbered", "open_video", "read_frames"]
 
-_COPIES_AHEAD = 4
 _DOWNLOAD_BLOCK = 1 << 22
 _MOST_THREADS = 4  # each holds frames of its own
 
@@ -57,7 +56,7 @@ def open_video(
         if is_folder(name):
             return FolderReader(request, name, folder_fps)
         file = stack.enter_context(_local_file(name, beat))
-        threads = threads or min((os.cpu_count() or 1) + 1, _MOST_THREADS)
+        threads = min(threads or usable_cores(), _MOST_THREADS)
         reader: Reader
         # A raw Motion JPEG stream begins like a photo.
         if is_image(Cursor(file).read(16)) and not name.lower().endswith((".mjpeg", ".mjpg")):
@@ -103,15 +102,14 @@ def _read_sample(reader: Reader, settings: FramesSettings) -> Frames:
             )
     index = reader.numbers[positions]
     pixels = np.empty((len(index), height, width, 3), np.uint8)
-    order = np.argsort(index)
-    rows = np.split(order, np.flatnonzero(np.diff(index[order])) + 1)  # of each distinct frame
-    # First touching fresh memory is a fifth of the work, so decoding does not wait for it.
-    with ThreadPoolExecutor(1) as copier:
-        copies: deque[Future[None]] = deque()
-        for same, (_, frame) in zip(rows, reader.frames(index), strict=True):
-            copies.extend(copier.submit(np.copyto, pixels[row], frame) for row in same)
-            while len(copies) > _COPIES_AHEAD:
-                copies.popleft().result()
+    rows = defaultdict(list)
+    for row, number in enumerate(index.tolist()):
+        rows[number].append(row)
+
+    def put(number: int, frame: Pixels) -> None:
+        pixels[rows[number]] = frame
+
+    reader.deliver(index, put)
     return Frames(pixels, index, reader.times[positions])
 
 

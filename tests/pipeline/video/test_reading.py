@@ -117,3 +117,15 @@ def test_two_passes_may_interleave():
         pairs = zip(reader.frames(range(0, 40, 4)), reader.frames(range(80, 120, 4)), strict=True)
         gaps = {read_barcode(b) - read_barcode(a) for (_, a), (_, b) in pairs}
     assert gaps == {80}
+
+
+@pytest.mark.parametrize("threads", [1, 2, 4])
+@pytest.mark.parametrize("name", ["h264_open_gop.mp4", "h264_long_gop.mp4", "h264_offset.ts"])
+def test_sharing_a_video_among_threads_changes_no_pixel(name, threads):
+    numbers, found = np.random.default_rng(threads).integers(GOOD[name].frames, size=40), {}
+    with open_video(awkward(name), threads=1) as reader:
+        expected = dict(reader.frames(numbers))
+    with open_video(awkward(name), threads=threads) as reader:
+        assert (len(reader._index.divided(np.unique(numbers), threads)) > 1) == (threads > 1)
+        reader.deliver(numbers, found.__setitem__)
+    np.testing.assert_equal(found, expected)
