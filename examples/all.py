@@ -1,7 +1,6 @@
 """Draw the world, extract it with each paper's recipe, and train each model beside its controls."""
 
 import argparse
-import os
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -14,6 +13,7 @@ import torch
 import transformers
 
 import vidgraph
+from vidgraph.extractors.cores import usable_cores
 
 from . import lean, ovp, skill_concept, vgt, vret
 from .options import Options, Scores
@@ -126,7 +126,7 @@ def _prepare_process() -> None:
 def train(folder: Path, papers: list[str], seed: int) -> list[str]:
     """Train every model and control, and give the lines of a Markdown table of their scores."""
     lines = ["| Model | Training | Scores on held-out videos |", "| --- | --- | --- |"]
-    cores, spawn = min(os.cpu_count() or 1, 4), get_context("spawn")
+    cores, spawn = min(usable_cores(), 4), get_context("spawn")
     with ProcessPoolExecutor(cores, spawn, _prepare_process) as pool:
         jobs = {}
         for paper in papers:

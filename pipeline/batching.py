@@ -67,7 +67,8 @@ class Batcher:
                     self._consume(self._stages[name], batch)
 
     def _consume(self, stage: Stage[Any], batch: Batch) -> None:
-        rows = [row for row, video in enumerate(batch.videos) if video.cause is None]
+        frames = enumerate(zip(batch.videos, batch.numbers, strict=True))
+        rows = [row for row, (video, n) in frames if not (video.cause or stage.has(video, n))]
         most = self._most[stage.name]
         while rows:
             part = batch.take(rows[:most])

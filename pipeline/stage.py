@@ -57,6 +57,9 @@ class Video:
     arrays: Arrays = field(default_factory=dict)
     # Whatever stages keep between `consume` and `finish`, under a key of their choice.
     notes: dict[Hashable, Any] = field(default_factory=dict)
+    # What `Stage.record` was given since the last save, and by network what earlier runs saved.
+    unsaved: list[tuple[str, int, Arrays]] = field(default_factory=list)
+    restored: dict[Hashable, set[int]] = field(default_factory=dict)
     cause: str | None = None  # why it failed, once it has
     timeline: Timeline = field(init=False)  # set when a stage `decodes`
     scan: Scan = field(init=False)  # set when a stage `scans`; row i is `timeline.numbers[i]`
@@ -155,11 +158,24 @@ class Stage(Generic[S]):
         return np.empty(0, np.int64)
 
     def consume(self, batch: Batch) -> None:
-        """Keep in `video.notes` what `finish` needs of some wanted frames.
+        """`record` what `finish` needs of some wanted frames.
 
         If it raises, the same frames may come again in smaller batches. A stage that `scans` gets
         its frames on a second pass, but not those that a stage sharing its `network_key` has had.
         """
+
+    def record(self, video: Video, number: int, found: Arrays) -> None:
+        """`keep` a frame's results, and have them saved in case the video takes long."""
+        self.keep(video, number, found)
+        video.unsaved.append((self.name, number, found))
+
+    def keep(self, video: Video, number: int, found: Arrays) -> None:
+        """Put in `video.notes` what this run, or one that was killed, recorded."""
+        raise NotImplementedError
+
+    def has(self, video: Video, number: int) -> bool:
+        """Whether an earlier run's results make it needless to `consume` this frame."""
+        return number in video.restored.get(self.network_key, ())
 
     @property
     def network_key(self) -> Hashable:

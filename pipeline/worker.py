@@ -21,6 +21,7 @@ from .decoders import Decoders
 from .errors import VideoError, cause_of
 from .plan import Task
 from .recipe import Stages
+from .resuming import Resumer
 from .stage import Arrays, Runtime, Video, Vocabulary
 
 if TYPE_CHECKING:
@@ -74,6 +75,7 @@ class Worker:
                 stage.setup(runtime)
         ahead = self._batcher.size if self._batcher else 64
         self._decoders = Decoders(job.stages, self._lookahead, ahead, job.deadline)
+        self._resumer = Resumer(job.store, self._stages, job.specs)
         self._decoding: dict[str, Video] = {}
         self._decoded: deque[tuple[Task, Video]] = deque()  # all that is left is to finish them
         self._held = 0
@@ -93,7 +95,7 @@ class Worker:
     def turn(self, tasks: Iterable[Task], commit: bool = False) -> Report:
         """Take on `tasks` and work for about half a second, or until more tasks are wanted.
 
-        With `commit`, do no work but make all finished videos durable.
+        With `commit`, do no work but make durable all that has been done.
         """
         for task in tasks:
             self._held += 1
@@ -109,6 +111,7 @@ class Worker:
                 self._commit()
         if commit or time.monotonic() - self._oldest >= self._job.commit_every:
             self._commit()
+        self._resumer.save(after=0 if commit else self._job.commit_every)
         report, self._report = self._report, Report()
         report.room = max(0, self._appetite() - self._held)
         return report
@@ -130,6 +133,7 @@ class Worker:
                     self._abandon(abandoned, "started again")
                 self._decoding[video_id] = Video(task.entry)
                 self._decoding[video_id].timeline = timeline
+                self._resumer.begin(task, self._decoding[video_id])
             case Scanned(scan):
                 self._decoding[video_id].scan = scan
             case Frame():
@@ -153,6 +157,7 @@ class Worker:
         if self._batcher and not self._batcher.drained(video, hurry=nothing_coming):
             return False
         self._decoded.popleft()
+        self._resumer.end(task.entry.id)
         stored = None if "frames" in task.stages else self._store.get(task.entry.id)
         arrays = self._run_stages(task, video, {} if stored is None else stored)
         if video.cause is None:
@@ -188,6 +193,7 @@ class Worker:
     def _commit(self) -> None:
         if self._uncommitted:
             self._writer.commit()
+            self._resumer.forget(self._uncommitted)
             self._report.committed += self._uncommitted
             self._uncommitted = []
 

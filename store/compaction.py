@@ -22,6 +22,7 @@ from .files import TEMPORARY, Folder, Url, folder_at
 from .parts import KEY, NOTES, RUN, TIME, Clock, Column, Ints, Part, discard, write_part
 from .scanning import rows_by_part, scan
 from .snapshot import PART, ROW, Snapshot, positions
+from .unfinished import Unfinished
 
 PART_BYTES = 1 << 30
 PART_ROWS = 50_000  # a part's ids and sources are parsed whole
@@ -49,7 +50,7 @@ def compact(url: Url, grace: float = 3600) -> Compaction:
     damaged stay as they are; the rest is compacted, and then a DamageError is raised.
     """
     folder = folder_at(url)
-    result = Compaction(debris=drop_replaced(folder))
+    result = Compaction(debris=drop_replaced(folder) + Unfinished(url).drop_abandoned())
     snapshot = Snapshot(folder, quiet=True)
     editions = {FAILURES: FAILURES_EDITION, **snapshot.catalogue.editions}
     errors = list(snapshot.catalogue.damaged.values())

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import PositiveInt
 
 from ...extractors.weights import digest, timm_file
-from ..stage import Batch, Runtime, Settings, Stage, Video
+from ..stage import Arrays, Batch, Runtime, Settings, Stage, Video
 
 
 class EmbeddingSettings(Settings):
@@ -47,7 +47,10 @@ class EmbeddingStage(Stage[E]):
     def consume(self, batch: Batch) -> None:
         features = self.network(batch.pixels).cpu().numpy().astype(self.feature_dtype)
         for video, number, feature in zip(batch.videos, batch.numbers, features, strict=True):
-            video.notes.setdefault(self.network_key, {})[number] = feature
+            self.record(video, number, {"features": feature})
+
+    def keep(self, video: Video, number: int, found: Arrays) -> None:
+        video.notes.setdefault(self.network_key, {})[number] = found["features"]
 
     def features(self, video: Video, numbers: NDArray[np.int64]) -> NDArray[Any]:
         """(len(numbers), D): the features of frames that were wanted."""

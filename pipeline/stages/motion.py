@@ -65,7 +65,17 @@ class MotionStage(Stage[MotionSettings]):
         for video, number, frame in zip(batch.videos, batch.numbers, prepared, strict=True):
             self._progress(video).frames[number] = frame
         for video, last in dict(zip(batch.videos, batch.numbers, strict=True)).items():
-            self._advance(self._progress(video), last)
+            self._advance(video, last)
+
+    def keep(self, video: Video, number: int, found: Arrays) -> None:
+        """`number` counts windows, not frames."""
+        progress = self._progress(video)
+        progress.features[number] = found["features"]
+        progress.done += number == progress.done
+
+    def has(self, video: Video, number: int) -> bool:
+        progress = self._progress(video)
+        return bool((number < progress.windows[progress.done :, 0][:1]).all())
 
     def finish(self, video: Video) -> Arrays:
         progress = video.notes.pop(self.name)
@@ -81,17 +91,17 @@ class MotionStage(Stage[MotionSettings]):
             video.notes[self.name] = _Progress(different, of_sample.ravel(), features)
         return video.notes[self.name]
 
-    def _advance(self, progress: _Progress, last: int) -> None:
+    def _advance(self, video: Video, last: int) -> None:
         """Run the windows that end by frame `last`, and forget the frames before the next one."""
         import torch
 
+        progress = self._progress(video)
         ready = int(np.searchsorted(progress.windows[:, -1], last, side="right"))
         step = max(1, 128 // self.settings.window)
         while progress.done < ready:
-            rows = slice(progress.done, min(progress.done + step, ready))
-            numbers = progress.windows[rows]
+            numbers = progress.windows[progress.done : min(progress.done + step, ready)]
             frames = torch.stack([progress.frames[number] for number in numbers.ravel().tolist()])
-            progress.features[rows] = self.network(frames.unflatten(0, numbers.shape)).cpu().numpy()
-            progress.done = rows.stop
+            for features in self.network(frames.unflatten(0, numbers.shape)).cpu().numpy():
+                self.record(video, progress.done, {"features": features.astype(self.feature_dtype)})
         first = progress.windows[progress.done :, 0][:1].min(initial=last + 1)
         progress.frames = {n: frame for n, frame in progress.frames.items() if n >= first}

@@ -108,15 +108,18 @@ class ObjectsStage(Stage[ObjectsSettings]):
         found["features"] = found["features"].astype(self.feature_dtype)
         found["labels"][found["labels"] < 0] = self.given_label
         for row, (video, number) in enumerate(frames):
-            sampled = video.timeline.sampled
-            if self.name not in video.notes:
-                video.notes[self.name] = {
-                    name: np.zeros((len(sampled), *values.shape[1:]), values.dtype)
-                    for name, values in found.items()
-                }
-            places = np.flatnonzero(sampled == number)
-            for name, values in found.items():
-                video.notes[self.name][name][places] = values[row]
+            self.record(video, number, {name: values[row] for name, values in found.items()})
+
+    def keep(self, video: Video, number: int, found: Arrays) -> None:
+        sampled = video.timeline.sampled
+        if self.name not in video.notes:
+            video.notes[self.name] = {
+                name: np.zeros((len(sampled), *values.shape), values.dtype)
+                for name, values in found.items()
+            }
+        places = np.flatnonzero(sampled == number)
+        for name, values in found.items():
+            video.notes[self.name][name][places] = values
 
     def finish(self, video: Video) -> Arrays:
         return video.notes.pop(self.name)
