@@ -1,11 +1,12 @@
-"""The table that every benchmark prints."""
+"""The table that every benchmark prints, and its stopwatch."""
 
 import argparse
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Row(NamedTuple):
@@ -13,6 +14,12 @@ class Row(NamedTuple):
     ours: str
     peer: str
     result: str
+
+
+def seconds(fn: Callable[..., object], *arguments: Any) -> float:
+    start = time.perf_counter()
+    fn(*arguments)
+    return time.perf_counter() - start
 
 
 def main(run: Callable[[Path], Iterable[Row]]) -> None:

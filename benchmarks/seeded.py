@@ -29,11 +29,17 @@ def _like_trained(model: Any) -> Any:
     return model
 
 
+def seeded_network(model: str, folder: Path) -> str:
+    """Write weights for a timm model into `folder`, and return the file."""
+    torch.manual_seed(0)
+    file = str(folder / f"{model}.safetensors")
+    save_file(_like_trained(timm.create_model(model)).state_dict(), file)
+    return file
+
+
 def seeded_workload(folder: Path, device: str, frames: int, size: int) -> Workload:
     """Write the weights into `folder`."""
-    torch.manual_seed(0)
-    weights, detector = str(folder / "resnet50.safetensors"), str(folder / "detr")
-    save_file(_like_trained(timm.create_model("resnet50")).state_dict(), weights)
+    weights, detector = seeded_network("resnet50", folder), str(folder / "detr")
     backbone = transformers.TimmBackboneConfig(backbone="resnet50", out_indices=[1, 2, 3, 4])
     config = transformers.DetrConfig(backbone_config=backbone, num_labels=91, init_std=0.05)
     _like_trained(transformers.DetrForObjectDetection(config)).save_pretrained(detector)

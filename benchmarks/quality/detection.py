@@ -19,7 +19,7 @@ from vidgraph.extractors.device import Device
 from vidgraph.extractors.frame_network import FrameNetwork
 
 from ..report import Row, main
-from ..speed.networks import NETWORKS
+from ..speed.networks import NETWORKS, has_weights
 from ..speed.stock import SLOTS, StockNetwork, Workload
 
 
@@ -77,6 +77,9 @@ def run(data: Path) -> Iterator[Row]:
     clips = [torch.tensor(vidgraph.read_frames(video, count=3).pixels) for video in videos]
     yield from region_rows([clip[1:2] for clip in clips], precisions)
     for name, (model, speed) in NETWORKS.items():
+        if not has_weights(model):
+            yield Row(f"Cosine, {name} frames, auto", "", "", "not run: no weights")
+            continue
         chosen = clips if speed >= 32 else [clip[1:2] for clip in clips]  # fewer for slow networks
         network = FrameNetwork(model, None, Device.choose("cpu", "auto"))
         stock = StockNetwork(model)

@@ -2,9 +2,11 @@
 
 Ours and stock go from uint8 frames to results. OpenVINO is handed frames already resized and
 normalised, and is taken at the better of its latency and throughput modes. The peak is the best
-rate of a large convolution on all cores, in the number format that "auto" chooses.
+rate of a large convolution on all cores, in the number format that "auto" chooses. A share counts
+the operations of the stock model, some of which we save.
 """
 
+import tempfile
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,11 +20,14 @@ from torch.utils.flop_counter import FlopCounterMode
 from vidgraph import read_frames
 from vidgraph.extractors.detectors.detr import Detr
 from vidgraph.extractors.device import Device
+from vidgraph.extractors.errors import ModelError
 from vidgraph.extractors.frame_network import FrameNetwork
 from vidgraph.extractors.tuning import tune
+from vidgraph.extractors.weights import timm_file
 
-from ..report import Row, main
-from .stock import SLOTS, Frames, StockDetector, StockNetwork, Workload, in_fresh_process, seconds
+from ..report import Row, main, seconds
+from ..seeded import seeded_network
+from .stock import SLOTS, Frames, StockDetector, StockNetwork, Workload, in_fresh_process
 
 DETECTOR, DETECTOR_FRAMES = "DETR", 8
 NETWORKS = {  # the timm model, and how many frames to time
@@ -33,12 +38,20 @@ NETWORKS = {  # the timm model, and how many frames to time
 }
 
 
+def has_weights(model: str) -> bool:
+    """Not every mirror of the hub has every model."""
+    try:
+        return timm_file(model, None).is_file()
+    except ModelError:
+        return False
+
+
 def seconds_a_frame(fn: Callable[[Any], object], frames: Any) -> float:
     """The better of two passes, so the first may warm up."""
     return min(seconds(fn, frames) for _ in range(2)) / len(frames)
 
 
-def time_stock(frames: Frames) -> dict[str, tuple[float, int]]:
+def time_stock(frames: Frames, seeded: dict[str, str]) -> dict[str, tuple[float, int]]:
     """Seconds and floating-point operations a frame, by network."""
 
     def measure(model: Callable[[Frames], object], count: int) -> tuple[float, int]:
@@ -50,7 +63,7 @@ def time_stock(frames: Frames) -> dict[str, tuple[float, int]]:
     detector.model.requires_grad_(False)  # the counter's hooks expect this under no_grad
     found = {DETECTOR: measure(detector, DETECTOR_FRAMES // 2)}
     for name, (model, count) in NETWORKS.items():
-        network = StockNetwork(model)
+        network = StockNetwork(model, seeded.get(name))
         network.model.requires_grad_(False)
         found[name] = measure(network, count)
     return found
@@ -103,12 +116,12 @@ def time_detector(frames: Frames, precision: str) -> float:
     return seconds_a_frame(lambda batch: device.map(find, device.upload(list(batch))), frames)
 
 
-def time_ours(frames: Frames) -> tuple[dict[str, float], float]:
+def time_ours(frames: Frames, seeded: dict[str, str]) -> tuple[dict[str, float], float]:
     """Seconds a frame by network, and the peak in floating-point operations a second."""
     device = Device.choose("cpu", "auto")
     found = {DETECTOR: time_detector(frames[:DETECTOR_FRAMES], "auto")}
     for name, (model, count) in NETWORKS.items():
-        network = FrameNetwork(model, None, device)
+        network = FrameNetwork(model, seeded.get(name), device)
         found[name] = seconds_a_frame(network, device.upload(list(frames[:count])))
     conv = tune(nn.Conv2d(512, 512, 3), device)
     maps = torch.randn(8, 98, 98, 512).to(device.dtype).permute(0, 3, 1, 2)
@@ -127,11 +140,20 @@ def compared(work: str, ours: float, theirs: float, peer: str, note: str = "") -
 
 def run(data: Path) -> Iterator[Row]:
     frames = read_frames(data / "videos" / "cockatoo.mp4", count=32).pixels
-    ours, peak = in_fresh_process(time_ours, frames)
+    with tempfile.TemporaryDirectory() as folder:
+        seeded = {
+            name: seeded_network(model, Path(folder))
+            for name, (model, _) in NETWORKS.items()
+            if not has_weights(model)
+        }
+        ours, peak = in_fresh_process(time_ours, frames, seeded)
+        stock = in_fresh_process(time_stock, frames, seeded)
     yield Row("The processor's peak", f"{peak / 1e9:.0f} GFLOP/s", "", "")
-    for name, (theirs, operations) in in_fresh_process(time_stock, frames).items():
+    for name, (theirs, operations) in stock.items():
         share = f", {operations / ours[name] / peak:.0%} of peak"
-        yield compared(name, ours[name], theirs, "stock float32", share)
+        yield compared(
+            name + ", seeded weights" * (name in seeded), ours[name], theirs, "stock float32", share
+        )
     if find_spec("openvino") and torch.cpu._is_avx512_bf16_supported():
         few = frames[:DETECTOR_FRAMES]
         theirs = in_fresh_process(time_openvino, few)

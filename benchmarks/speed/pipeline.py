@@ -10,13 +10,15 @@ from pathlib import Path
 
 import vidgraph
 
-from ..report import Row, main
-from .stock import Workload, in_fresh_process, seconds, time_stock_loop
+from ..report import Row, main, seconds
+from .stock import Workload, in_fresh_process, time_stock_loop
 
 FIRST, FURTHER = "video_90.mov", ("bigbuckbunny.mp4", "TUD-Stadtmitte.mp4")
 
 
-def time_ours(first: Path, further: Sequence[Path], work: Workload) -> float:
+def time_ours(
+    first: Path, further: Sequence[Path], work: Workload, ray: str | None = None
+) -> float:
     """Seconds for each further video."""
     settings = {
         "frames.count": work.frames,
@@ -30,7 +32,12 @@ def time_ours(first: Path, further: Sequence[Path], work: Workload) -> float:
         with tempfile.TemporaryDirectory() as folder:
             only = ["appearance", "objects", "tracks"]
             outcome = vidgraph.extract(
-                videos, f"{folder}/store.zarr", settings=settings, only=only, device=work.device
+                videos,
+                f"{folder}/store.zarr",
+                settings=settings,
+                only=only,
+                device=work.device,
+                ray=ray,
             )
         assert outcome.extracted == len(videos), outcome.failures
 
@@ -53,6 +60,13 @@ def against_stock(ours: float, videos: Sequence[Path], work: Workload) -> Iterat
 def run(data: Path) -> Iterator[Row]:
     first, *further = (data / "videos" / name for name in (FIRST, *FURTHER))
     ours = in_fresh_process(time_ours, first, further, Workload())
+    on_ray = in_fresh_process(time_ours, first, further, Workload(), "local")
+    yield Row(
+        "Each further video, on a Ray worker",
+        f"{on_ray:.2f} s",
+        f"{ours:.2f} s, without Ray",
+        f"{ours / on_ray:.2f}x",
+    )
     yield from against_stock(ours, further, Workload())
 
 

@@ -23,8 +23,8 @@ from vidgraph.extractors.device import Device
 from vidgraph.extractors.objects import ObjectFinder
 from vidgraph.extractors.selection import Selection
 
-from ..report import Row, main
-from .stock import in_fresh_process, seconds
+from ..report import Row, main, seconds
+from .stock import in_fresh_process
 
 SLOTS = 20
 Frames = NDArray[np.uint8]

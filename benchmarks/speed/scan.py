@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from itertools import repeat
+from multiprocessing import get_context
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import numpy as np
 from scenedetect import ContentDetector, detect
 
+import vidgraph
+from vidgraph.extractors.cores import usable_cores
 from vidgraph.extractors.shots.scan import THUMBNAIL, Scan, Scanner
 from vidgraph.pipeline.video.reading import open_video
 
 from ..quality.edits import labels
-from ..report import Row, main
+from ..report import Row, main, seconds
 
 
 def scan_file(path: Path) -> Scan:
@@ -23,28 +29,40 @@ def scan_file(path: Path) -> Scan:
     return scanner.finish()
 
 
-def _seconds(work: Callable[[Path], object], paths: list[Path]) -> float:
-    start = time.perf_counter()
-    for path in paths:
-        work(path)
-    return time.perf_counter() - start
+def extract_shots(paths: list[Path]) -> None:
+    with TemporaryDirectory() as folder:
+        assert vidgraph.extract(paths, f"{folder}/store", only="shots").extracted == len(paths)
+
+
+def peer_scan(path: Path, backend: str) -> None:
+    detect(str(path), ContentDetector(), backend=backend)
 
 
 def run(data: Path) -> Iterator[Row]:
     paths = list(labels(data))
-    contenders: list[Callable[[Path], object]] = [
-        scan_file,
-        lambda path: detect(str(path), ContentDetector(), backend="opencv"),
-        lambda path: detect(str(path), ContentDetector(), backend="pyav"),
-    ]
-    rounds = [[_seconds(work, paths) for work in contenders] for _ in range(3)]
-    ours, *peers = map(min, zip(*rounds, strict=True))
-    yield Row(
-        f"The shot scan, {len(paths)} videos",
-        f"{ours:.2f} s",
-        f"PySceneDetect, its faster back end: {min(peers):.2f} s",
-        f"{min(peers) / ours:.1f}x",
-    )
+    with ProcessPoolExecutor(usable_cores(), get_context("spawn")) as pool:
+        contenders: list[Callable[[], object]] = [
+            lambda: [scan_file(path) for path in paths],
+            lambda: extract_shots(paths),
+            *(
+                lambda each=each, name=name: list(each(peer_scan, paths, repeat(name)))
+                for each in (map, pool.map)
+                for name in ("opencv", "pyav")
+            ),
+        ]
+        best = np.min([[seconds(work) for work in contenders] for _ in range(3)], axis=0)
+    (alone, whole), (looped, pooled) = best[:2], best[2:].reshape(2, 2).min(1)
+    for work, ours, peer, theirs in (
+        ("one at a time", alone, "in a loop", looped),
+        ("`extract`, with its start-up and store", whole, "in a loop", looped),
+        ("`extract`, with its start-up and store", whole, "in a warm process a core", pooled),
+    ):
+        yield Row(
+            f"The shot scan of {len(paths)} videos, {work}",
+            f"{ours:.2f} s",
+            f"PySceneDetect's faster back end, {peer}: {theirs:.2f} s",
+            f"{theirs / ours:.1f}x",
+        )
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -20,6 +19,8 @@ from torchvision.ops import box_iou, roi_align
 
 from vidgraph.extractors.cores import usable_cores
 from vidgraph.extractors.weights import timm_file
+
+from ..report import seconds
 
 T = TypeVar("T")
 Frames = NDArray[np.uint8]
@@ -44,12 +45,6 @@ def in_fresh_process(fn: Callable[..., T], *arguments: Any) -> T:
         1, multiprocessing.get_context("spawn"), torch.set_num_threads, (usable_cores(),)
     ) as pool:
         return pool.submit(fn, *arguments).result()
-
-
-def seconds(fn: Callable[..., object], *arguments: Any) -> float:
-    start = time.perf_counter()
-    fn(*arguments)
-    return time.perf_counter() - start
 
 
 class StockNetwork:
