@@ -57,5 +57,5 @@ class Ledger:
     def has_unfinished(self, worker: Hashable) -> bool:
         return bool(self._unfinished.get(worker))
 
-    def has_uncommitted(self, worker: Hashable) -> bool:
-        return bool(self._uncommitted.get(worker))
+    def holds(self, worker: Hashable) -> bool:
+        return bool(self._unfinished.get(worker) or self._uncommitted.get(worker))

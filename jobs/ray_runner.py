@@ -86,12 +86,14 @@ class RayRunner:
         while ledger.left and not stop:
             for seat, room in list(self._idle.items()):
                 dealt = ledger.deal(seat, room, len(self._actors))
-                if ledger.has_unfinished(seat) or ledger.has_uncommitted(seat):
+                if ledger.holds(seat):
                     self._call(seat, dealt, commit=not ledger.has_unfinished(seat))
             yield self._collect()
-        while any(ledger.has_unfinished(s) or ledger.has_uncommitted(s) for s in self._actors):
+        unsaved = set(self._actors)
+        while any(map(ledger.holds, self._actors)):
             for seat in list(self._idle):
-                if ledger.has_uncommitted(seat):
+                if seat in unsaved and ledger.holds(seat):
+                    unsaved.remove(seat)
                     self._call(seat, [], commit=True)
                 else:
                     ledger.lose(seat, blame=False)

@@ -6,8 +6,7 @@ from tempfile import TemporaryDirectory
 
 import vidgraph
 
-from ..report import Row, main
-from .stock import seconds
+from ..report import Row, main, seconds
 
 VIDEOS = ("bikes.mp4", "vtest.avi", "gym_basketball.mp4")  # crowded, so there is much to link
 
