@@ -9,7 +9,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -25,7 +24,7 @@ import vidgraph
 from vidgraph.store.spec import Source, StageSpec
 from vidgraph.store.writer import Writer, declare
 
-from ..report import Row, main
+from ..report import Row, main, seconds
 
 VIDEOS, BATCH = 256, 32
 CLIPS, LENGTH, SLOTS, WIDTH = 8, 4, 20, 2048
@@ -111,17 +110,16 @@ def evict(folder: Path) -> None:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def rate(loader: DataLoader[Any], cold: Path | None = None) -> float:
-    """Videos a second: the median of three epochs, after one to warm up."""
-    seconds = []
-    for _ in range(4):
+def rates(*loaders: DataLoader[Any], cold: Path | None = None) -> list[float]:
+    """Videos a second: the median of five epochs after one to warm up. The loaders take turns."""
+
+    def epoch(loader: DataLoader[Any]) -> float:
         if cold:
             evict(cold)
-        began = time.perf_counter()
-        for batch in loader:
-            batch["objects/features"][..., 0].sum()
-        seconds.append(time.perf_counter() - began)
-    return VIDEOS / statistics.median(seconds[1:])
+        return seconds(lambda: sum(batch["objects/features"][..., 0].sum() for batch in loader))
+
+    rounds = [[epoch(loader) for loader in loaders] for _ in range(6)]
+    return [VIDEOS / statistics.median(each) for each in zip(*rounds[1:], strict=True)]
 
 
 def run(data: Path) -> Iterator[Row]:
@@ -141,28 +139,24 @@ def run(data: Path) -> Iterator[Row]:
             )
 
         stored, linked = vidgraph.Dataset(url, ARRAYS), vidgraph.Dataset(url, ARRAYS, clips=True)
-        ours, theirs = rate(loader(stored)), rate(loader(Hdf5(hdf5)))
-        yield row("Shuffled batches", ours, "HDF5", theirs)
-        yield row("The same, as linked clips", rate(loader(linked)), "HDF5", theirs)
-        yield row("Shuffled batches", ours, "zarr-python", rate(loader(PlainZarr(url, ARRAYS))))
-        ours = rate(loader(vidgraph.Dataset(url, ARRAYS + SMALL)))
-        theirs = rate(loader(PlainZarr(url, ARRAYS + SMALL)))
-        yield row("The same, with five small arrays more", ours, "zarr-python", theirs)
-        yield row(
-            "Shuffled batches, two workers",
-            rate(loader(stored, 2)),
-            "HDF5",
-            rate(loader(Hdf5(hdf5), 2)),
+        ours, clips, h5, plain = rates(
+            *map(loader, (stored, linked, Hdf5(hdf5), PlainZarr(url, ARRAYS)))
         )
-        ours, theirs = rate(loader(stored), folder), rate(loader(Hdf5(hdf5)), folder)
-        yield row("Shuffled batches, cold page cache", ours, "HDF5", theirs)
+        yield row("Shuffled batches", ours, "HDF5", h5)
+        yield row("The same, as linked clips", clips, "HDF5", h5)
+        yield row("Shuffled batches", ours, "zarr-python", plain)
+        ours, plain = rates(
+            *(loader(kind(url, ARRAYS + SMALL)) for kind in (vidgraph.Dataset, PlainZarr))
+        )
+        yield row("The same, with five small arrays more", ours, "zarr-python", plain)
+        ours, h5 = rates(loader(stored, 2), loader(Hdf5(hdf5), 2))
+        yield row("Shuffled batches, two workers", ours, "HDF5", h5)
+        ours, h5 = rates(loader(stored), loader(Hdf5(hdf5)), cold=folder)
+        yield row("Shuffled batches, cold page cache", ours, "HDF5", h5)
 
-        began = time.perf_counter()
         code = "import sys, vidgraph; vidgraph.open(sys.argv[1])['0000']['objects/boxes']"
-        subprocess.run([sys.executable, "-c", code, url], check=True)
-        yield Row(
-            "Start Python, open a store, read", f"{time.perf_counter() - began:.2f} s", "", ""
-        )
+        took = seconds(subprocess.check_call, [sys.executable, "-c", code, url])
+        yield Row("Start Python, open a store, read", f"{took:.2f} s", "", "")
 
 
 if __name__ == "__main__":
