@@ -64,9 +64,8 @@ class WinogradConv(FusedConv):
         y = padded.new_empty(count, down * TILE, across * TILE, len(self.bias))
         targets = y.unfold(1, TILE, TILE).unfold(2, TILE, TILE).movedim(3, -1)
         axis, parts = int(count == 1), math.ceil(tiles / STRIP)
-        for source, target in zip(
-            sources.chunk(parts, axis), targets.chunk(parts, axis), strict=True
-        ):
+        strips = zip(sources.chunk(parts, axis), targets.chunk(parts, axis), strict=True)
+        for source, target in strips:
             target.copy_(self._convolve(source.reshape(-1, SPAN**2, channels)).view(target.shape))
         y = y[:, :height, :width].contiguous().permute(0, 3, 1, 2)
         return ACTIVATIONS[self.activation](y if residual is None else y + residual)
@@ -83,10 +82,8 @@ class WinogradConv(FusedConv):
     def _multiply(self) -> Any:
         """The 36 matrix products, as one grouped 1 x 1 convolution."""
         weight = _transforms(self.dtype)[1] @ self.weight.float().flatten(0, 1).flatten(1).T
-        bias = F.pad(
-            self.exact_bias, (0, (SPAN**2 - 1) * len(self.bias))
-        )  # the point 1 reaches all
+        # The first product, of the point 1, counts once in every pixel, so it carries the bias.
+        bias = F.pad(self.exact_bias, (0, (SPAN**2 - 1) * len(self.bias)))
+        weight = weight.view(len(bias), -1, 1, 1)
         grouped = nn.Conv2d(SPAN**2, SPAN**2, 1, groups=SPAN**2, device="meta")
-        return FusedConv(
-            grouped, weight.view(len(bias), -1, 1, 1), bias, "none", self.device
-        ).forward
+        return FusedConv(grouped, weight, bias, "none", self.device).forward

@@ -1,15 +1,17 @@
 """A long video whose run is killed, with real networks of every kind."""
 
 import os
+import sys
 from collections import Counter
 
+import psutil
 import pytest
 import torch
 from torchvision import models
 
 import vidgraph
 from examples.world.clips import write_video
-from support.commands import assert_same, gone, run, start, stored, wait_for
+from support.commands import assert_same, gone, run, stored, wait_for
 from support.s3 import new_bucket
 from support.shapes import shape_frames, shapes_detector
 from vidgraph.pipeline.stage import Stage
@@ -17,6 +19,13 @@ from vidgraph.store.unfinished import Unfinished
 
 FRAMES = 160
 STAGES = "appearance,objects,motion"
+# The command, saving after every batch however fast the processor is.
+SHORT_TURNS = """
+from vidgraph.jobs.cli import main
+from vidgraph.pipeline import worker
+worker.TURN_SECONDS = 0.002
+main()
+"""
 
 
 @pytest.fixture
@@ -44,11 +53,14 @@ def test_a_killed_video_goes_on_from_its_saved_results(tmp_path, recorded):
         "motion.size": 32,
     }
     options = [f"--set={key}={value}" for key, value in settings.items()]
-    job = start("extract", video, "-o", store, "--only", STAGES, "--commit-every", 0, *options)
-    wait_for(lambda: len(list(store.glob("_unfinished/*/[!.]*"))) >= 4)
+    options += [f"--only={STAGES}", "--commit-every=0"]
+    job = psutil.Popen(
+        [sys.executable, "-P", "-c", SHORT_TURNS, "extract", video, "-o", store, *options]
+    )
+    wait_for(lambda: len(list(store.glob("_unfinished/*/[!.]*"))) >= 7)
     children = job.children()
     job.kill()
-    job.communicate()
+    job.wait()
     gone(children)
     assert stored(store) == 0
     run("compact", store)
