@@ -7,8 +7,10 @@ metadata addresses.
 import logging
 import os
 import secrets
+import signal
+import sys
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -58,6 +60,9 @@ def ray_session(address: str) -> Iterator[None]:
 
         if not ray.is_initialized():
             stack.enter_context(_started() if address == "local" else _joined(address))
+            # Ray's own handler would exit with 15, which no shell or scheduler reads as SIGTERM.
+            with suppress(ValueError):  # only the main thread has handlers
+                signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         yield
 
 

@@ -68,3 +68,15 @@ def test_a_signal_commits_what_is_finished_and_leaves_no_process(tmp_path, numbe
     gone(children)
     assert 10 <= stored(store) < 2999
     assert list(vidgraph.open(store).failures) == ["v0020"]
+
+
+def test_sigterm_ends_a_ray_run_with_the_documented_status(tmp_path):
+    corpus, store = write_corpus(tmp_path / "videos", 3000), tmp_path / "store.zarr"
+    job = start("extract", corpus, "-o", store, *NO_NETWORKS, "--ray=local", "--commit-every=0")
+    wait_for(lambda: stored(store))
+    children = job.children(recursive=True)
+    job.terminate()
+    output = job.communicate(timeout=60)[0]
+    assert job.returncode == 143, output
+    gone(children)
+    assert stored(store) < 3000
