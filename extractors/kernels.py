@@ -120,10 +120,15 @@ def _cudnn_fuses(device: Device) -> bool:
     return torch.allclose(alone, expected, 1e-3) and torch.allclose(summed, expected + x, 1e-3)
 
 
+def _bits(x: Tensor) -> Tensor:
+    """The same memory as integers of the same width."""
+    return x.view(torch.int16 if x.element_size() == 2 else torch.int32)
+
+
 def halving_max_pool(x: Tensor) -> Tensor:
     """`max_pool2d(x, 3, 2, 1)` of a ReLU's result, without the indices that torch works out."""
     # Floats that are not negative sort as their bits do, and integers compare faster.
-    bits = x.view(torch.int16 if x.element_size() == 2 else torch.int32)
+    bits = _bits(x)
     for axis in (2, 3):
         even, odd = (bits.movedim(axis, 0)[start::2] for start in (0, 1))
         result, pairs = torch.empty_like(even), len(odd)
@@ -168,7 +173,7 @@ class SparseLinear(FusedLinear):
     def forward(self, x: Tensor) -> Tensor:
         values, width = x.to(self.dtype).reshape(-1), x.shape[-1]
         # NumPy finds them several times as fast as torch, but has no bfloat16.
-        used = values.view(torch.int16 if values.element_size() == 2 else torch.int32).numpy() != 0
+        used = _bits(values).numpy() != 0
         if np.count_nonzero(used) >= self.DENSEST * len(used):
             return super().forward(x)
         places = torch.from_numpy(np.flatnonzero(used))

@@ -19,7 +19,7 @@ from .encoding import (
     canonical,
     checksum,
     group,
-    hash64,
+    hex64,
     read_checked,
     read_sealed,
     sealed_group,
@@ -46,7 +46,7 @@ class Declared(NamedTuple):
     @property
     def edition(self) -> str:
         """A hash of the spec and of the inputs' editions. It starts the name of each part."""
-        return f"{hash64(canonical([asdict(self.spec), self.inputs])) % 2**64:016x}"
+        return hex64(canonical([asdict(self.spec), self.inputs]))
 
 
 def _is_store(folder: Folder) -> bool:

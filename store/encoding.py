@@ -35,6 +35,11 @@ def hash64(text: str) -> int:
     return int.from_bytes(digest, "little", signed=True)
 
 
+def hex64(text: str) -> str:
+    """`hash64` as 16 characters, for the names of files."""
+    return f"{hash64(text) % 2**64:016x}"
+
+
 def canonical(value: Any) -> str:
     return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load, save
 
-from .encoding import METADATA, checksum, group, hash64
+from .encoding import METADATA, checksum, group, hex64
 from .errors import StoreError
 from .files import Url, folder_at
 
@@ -36,24 +36,24 @@ class Unfinished:
     def __contains__(self, id: str) -> bool:
         if time.monotonic() - self._listed > RELIST_SECONDS:
             self._videos, self._listed = set(self._folder.names(UNFINISHED)), time.monotonic()
-        return bool(self._videos) and _key(id) in self._videos
+        return bool(self._videos) and hex64(id) in self._videos
 
     def save(self, id: str, basis: str, arrays: dict[str, NDArray[Any]]) -> None:
         piece = save(arrays)
-        name = f"{UNFINISHED}/{_key(id)}/{_key(basis)}-{time.time_ns()}-{checksum(piece)}"
+        name = f"{UNFINISHED}/{hex64(id)}/{hex64(basis)}-{time.time_ns()}-{checksum(piece)}"
         try:
             if METADATA not in self._videos:
                 self._folder.publish(f"{UNFINISHED}/{METADATA}", [group({})])
-            self._videos |= {METADATA, _key(id)}
+            self._videos |= {METADATA, hex64(id)}
             self._folder.publish(name, [piece])
         except StoreError as error:  # another writer may have just finished the video
             log.warning("progress on %s was not saved: %s", id, error)
 
     def load(self, id: str, basis: str) -> Iterator[dict[str, NDArray[Any]]]:
         """The sound pieces, oldest first."""
-        path = f"{UNFINISHED}/{_key(id)}"
+        path = f"{UNFINISHED}/{hex64(id)}"
         for name in self._folder.names(path):
-            if name.startswith(_key(basis)):
+            if name.startswith(hex64(basis)):
                 with suppress(FileNotFoundError):
                     piece = self._folder.read(f"{path}/{name}")
                     if name.endswith(f"-{checksum(piece)}"):
@@ -61,7 +61,7 @@ class Unfinished:
 
     def drop(self, ids: Iterable[str]) -> None:
         for id in filter(self.__contains__, ids):
-            self._folder.remove_tree(f"{UNFINISHED}/{_key(id)}")
+            self._folder.remove_tree(f"{UNFINISHED}/{hex64(id)}")
 
     def drop_abandoned(self) -> int:
         """Remove the pieces of videos that no run has come back to. Returns how many videos."""
@@ -73,7 +73,3 @@ class Unfinished:
                     folder.remove_tree(path)
                     count += 1
         return count
-
-
-def _key(text: str) -> str:
-    return f"{hash64(text) % 2**64:016x}"
