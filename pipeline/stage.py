@@ -89,8 +89,8 @@ S = TypeVar("S", bound=Settings)
 class Runtime:
     """What the stages of one worker share."""
 
-    device: Device
     vocabulary: Vocabulary  # "labels" and "predicates", as the store has them
+    device: Device = field(init=False)  # set only if a stage has a network, as it takes torch
     _loaded: dict[Hashable, Any] = field(default_factory=dict)
 
     def shared(self, key: Hashable, load: Callable[[], M]) -> M:

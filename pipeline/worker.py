@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +25,6 @@ from .resuming import Resumer
 from .stage import Arrays, Runtime, Video, Vocabulary
 
 if TYPE_CHECKING:
-    from ..extractors.device import Device
     from .batching import Batcher
 
 COMMIT_BYTES = 128 << 20
@@ -61,14 +60,13 @@ class Worker:
         """Load the networks. Nothing is written before the first turn."""
         self._job, self._stages = job, deepcopy(job.stages)
         self._batcher: Batcher | None = None
-        # Without networks there is no device either, and torch is never imported.
-        runtime = Runtime(cast("Device", None), job.vocabulary)
+        runtime = Runtime(job.vocabulary)
         self._lookahead = min(cores, 16)
         if networks := [name for name in job.running if job.stages[name].has_network]:
-            from ..extractors import device as devices
+            from ..extractors.device import Device
             from .batching import Batcher
 
-            runtime.device = devices.Device.choose(device, job.stages[networks[0]].precision)
+            runtime.device = Device.choose(device, job.stages[networks[0]].precision)
             self._batcher = Batcher(self._stages, runtime.device, cores)
         for name, stage in self._stages.items():
             if name in job.running:
@@ -80,6 +78,7 @@ class Worker:
         self._decoded: deque[tuple[Task, Video]] = deque()  # all that is left is to finish them
         self._held = 0
         self._uncommitted: list[str] = []
+        self._used_up: list[str] = []  # those of them whose saved progress is of no more use
         self._oldest = 0.0
         self._recent: deque[float] = deque()  # when videos finished, in the last turn's time
         self._report = Report()
@@ -159,6 +158,10 @@ class Worker:
         self._decoded.popleft()
         self._resumer.end(task.entry.id)
         stored = None if "frames" in task.stages else self._store.get(task.entry.id)
+        # If reading or a network failed, a retry goes on from what was saved. If the results
+        # themselves turn out to be at fault, it must not get them back.
+        if video.cause is None:
+            self._used_up.append(task.entry.id)
         arrays = self._run_stages(task, video, {} if stored is None else stored)
         if video.cause is None:
             source = _source(video) if "frames" in task.stages else None
@@ -193,9 +196,9 @@ class Worker:
     def _commit(self) -> None:
         if self._uncommitted:
             self._writer.commit()
-            self._resumer.forget(self._uncommitted)
+            self._resumer.forget(self._used_up)
             self._report.committed += self._uncommitted
-            self._uncommitted = []
+            self._uncommitted, self._used_up = [], []
 
 
 def _source(video: Video) -> Source:

@@ -14,7 +14,9 @@ from examples.world.clips import write_video
 from support.commands import assert_same, gone, run, stored, wait_for
 from support.s3 import new_bucket
 from support.shapes import shape_frames, shapes_detector
+from vidgraph.pipeline import worker
 from vidgraph.pipeline.stage import Stage
+from vidgraph.pipeline.stages.appearance import AppearanceStage
 from vidgraph.store.unfinished import Unfinished
 
 FRAMES = 160
@@ -74,6 +76,29 @@ def test_a_killed_video_goes_on_from_its_saved_results(tmp_path, recorded):
     vidgraph.extract(video, tmp_path / "clean", settings=settings, only=STAGES)
     assert all(0 < resumed[name] < recorded[name] for name in STAGES.split(","))
     assert_same(store, tmp_path / "clean")
+    assert not list(store.glob("_unfinished/*/"))
+
+
+@pytest.mark.parametrize(("step", "repeated"), [("consume", 0), ("finish", 64)])
+def test_a_retry_keeps_saved_results_unless_they_were_at_fault(
+    tmp_path, recorded, monkeypatch, step, repeated
+):
+    video, store = write_video(tmp_path / "long.mp4", shape_frames(64)[0]), tmp_path / "store"
+    options = {"settings": {"frames.step": 1, "appearance.model": "resnet18.a1_in1k"}}
+    options |= {"only": "appearance", "commit_every": 0}
+    sound = getattr(AppearanceStage, step)
+
+    def failing(stage, given):
+        if recorded["appearance"] >= 32:
+            raise MemoryError
+        return sound(stage, given)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(worker, "TURN_SECONDS", 0.002)
+        patch.setattr(AppearanceStage, step, failing)
+        assert vidgraph.extract(video, store, **options).failures
+    assert vidgraph.extract(video, store, **options).extracted == 1
+    assert recorded["appearance"] == 64 + repeated
     assert not list(store.glob("_unfinished/*/"))
 
 

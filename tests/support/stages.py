@@ -13,7 +13,9 @@ def ready(kind, settings, precision="float32", device="cpu"):
     own = {key.rpartition(".")[2]: value for key, value in settings.items()}
     stage = kind("stage", kind.schema(**own), precision)
     stage.weights()
-    stage.setup(Runtime(Device.choose(device, precision), stage.vocabulary()))
+    runtime = Runtime(stage.vocabulary())
+    runtime.device = Device.choose(device, precision)
+    stage.setup(runtime)
     return stage
 
 

@@ -16,7 +16,7 @@ def graph_of(arrays):
     """The stage's arrays; "told" has the spans with true objects and named predicates."""
     tracks = {f"tracks/{name}": array for name, array in linked(arrays).items()}
     stage = GraphStage("graph", GraphSettings(), "auto")
-    stage.setup(Runtime(None, {"labels": LABELS}))
+    stage.setup(Runtime({"labels": LABELS}))
     known = {**arrays, **tracks, "frames/size": np.array([640, 480])}
     graph = stage.finish(Video(Entry("", ""), {name: known[name] for name in stage.needs}))
     who = dict(zip(tracks["tracks/ids"].flat, arrays["who"].flat, strict=True))
