@@ -1,5 +1,6 @@
 """Attention in bfloat16 on processors without AMX, where torch's own kernel is slow."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,12 +9,13 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
-# Logits a head. Few do not repay extra calls; many outgrow the cache unless heads go one by one.
+# Few logits a head do not repay extra calls. Heads go in groups, as many would outgrow the cache.
 FEW_LOGITS, MANY_LOGITS = 1 << 15, 1 << 18
 
 
 def has_fast_attention(where: torch.device, dtype: torch.dtype) -> bool:
-    return where.type != "cpu" or dtype != torch.bfloat16 or torch.cpu._is_amx_tile_supported()
+    slow = torch.cpu._is_avx512_bf16_supported() and not torch.cpu._is_amx_tile_supported()
+    return not (slow and where.type == "cpu" and dtype == torch.bfloat16)
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
@@ -21,15 +23,20 @@ def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     logits = q.shape[2] * k.shape[2]
     if has_fast_attention(q.device, q.dtype) or logits < FEW_LOGITS:
         return F.scaled_dot_product_attention(q, k, v)
+    from .loops.maps import WIDTH, exponentiate
+
     # Softmax ignores what all keys share, and smaller logits lose less in rounding.
-    k = (k - k.mean(2, keepdim=True)) * q.shape[-1] ** -0.5
-    if logits < MANY_LOGITS:
-        return (q @ k.mT).softmax(-1) @ v
-    heads = zip(*(each.contiguous().flatten(0, 1) for each in (q, k, v.mT)), strict=True)
-    # The logits stay in oneDNN's own tensors, whose softmax is twice as fast.
-    product = torch.ops.aten.mkldnn_linear
-    results = [product(product(a.to_mkldnn(), b).softmax(-1), c).to_dense() for a, b, c in heads]
-    return torch.stack(results).unflatten(0, q.shape[:2])
+    keys, k = k.shape[2], k.float()
+    k = ((k - k.mean(2, keepdim=True)) * (q.shape[-1] ** -0.5 / math.log(2))).to(q.dtype)
+    k, v = (F.pad(each, (0, 0, 0, -keys % WIDTH)) for each in (k, v))
+    sums, results = q.new_empty(*q.shape[:3], 1, dtype=torch.float32), []
+    groups = (each.flatten(0, 1).split(max(1, MANY_LOGITS // logits)) for each in (q, k, v, sums))
+    for queries, padded, values, totals in zip(*groups, strict=True):
+        weights = queries.bmm(padded.mT)
+        weights[..., keys:] = -math.inf
+        exponentiate(totals.numel(), weights.flatten(0, 1), totals.flatten())
+        results.append(weights.bmm(values))
+    return torch.cat(results).unflatten(0, q.shape[:2]).div_(sums)
 
 
 class _Redirect(TorchFunctionMode):

@@ -39,6 +39,7 @@ class Device:
     dtype: TorchDtype  # of weights and activations
     precision: str  # as the user asked: "auto", "float32" or "int8"
     threads: int = 1
+    together: int = 1  # frames that a CPU lane takes at once, if there are enough for every lane
 
     @classmethod
     def choose(cls, name: str | None, precision: str) -> Device:
@@ -95,18 +96,19 @@ class Device:
     def map(self, fn: Callable[..., Result], *batches: Tensor, light: bool = False) -> Result:
         """`fn(*batches)` in inference mode, run on slices of the first axis and joined again.
 
-        `fn` returns a tensor or a dict of tensors. On a CPU it gets one frame at a time, on several
-        threads at once: cores that never wait for each other are faster than cores that share each
-        layer, and no result depends on the rest of its batch. On a GPU it gets as many frames as
-        fit, or all of them if the network is `light`.
+        `fn` returns a tensor or a dict of tensors. On a CPU it gets `together` frames or one, on
+        several threads at once: cores that never wait for each other are faster than cores that
+        share each layer. On a GPU it gets as many frames as fit, or all if the network is `light`.
         """
-        step = 1
+        count, lanes = len(batches[0]), min(self.threads, MAX_LANES.get(self.dtype, 1))
+        groups = count // (self.together * lanes) * lanes
+        step: Any = [self.together] * groups + [1] * (count - self.together * groups) or 1
         if self.torch.type == "cuda":
             memory = torch.cuda.get_device_properties(self.torch).total_memory
             fitting = 1 << (max(1, memory // GPU_BYTES_PER_FRAME).bit_length() - 1)
-            step = len(batches[0]) if light else fitting
+            step = count if light else fitting
         slices = list(zip(*(batch.split(step) for batch in batches), strict=True))
-        lanes = min(self.threads, MAX_LANES.get(self.dtype, 1), len(slices))
+        lanes = min(lanes, len(slices))
         if self.torch.type == "cuda" or lanes == 1 or hasattr(_lane, "threads"):
             with torch.inference_mode():
                 return _join([fn(*arguments) for arguments in slices])

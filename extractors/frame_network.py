@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 # Half precision must agree this well with float32 on a test picture, or the model goes without it.
 LEAST_COSINE = 0.995
+# One small picture gives the late layers too little work to repay fetching their weights.
+SMALL_PIXELS, TOGETHER = 256 * 256, 4
 
 
 class FrameNetwork:
@@ -39,8 +41,10 @@ class FrameNetwork:
     ) -> None:
         network = load_timm(model, weights, size)
         config = resolve_model_data_config(network)
-        self.device = device
         self.size: tuple[int, int] = (size, size) if size else tuple(config["input_size"][1:])
+        if device.torch.type == "cpu" and math.prod(self.size) <= SMALL_PIXELS:
+            device = replace(device, together=TOGETHER)
+        self.device = device
         self.crop_mode = "squash" if squash else config["crop_mode"]
         self.crop_share = 1.0 if squash else config["crop_pct"]
         self.interpolation = "bilinear" if config["interpolation"] == "bilinear" else "bicubic"
@@ -57,6 +61,12 @@ class FrameNetwork:
             log.warning("%s is not accurate in half precision, so it runs in float32", model)
             exact = replace(device, dtype=torch.float32)
             self.network = tune(load_timm(model, weights, size), exact)
+        if device.together > 1 and not self._ignores_company(picture):
+            self.device = replace(device, together=1)
+
+    def _ignores_company(self, picture: Tensor) -> bool:
+        """Whether this processor's kernels round a frame in a group just as they do alone."""
+        return bool((self.network(torch.cat([picture] * TOGETHER)) == self.network(picture)).all())
 
     def _agrees(self, picture: Tensor, expected: Tensor) -> bool:
         try:

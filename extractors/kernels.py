@@ -5,10 +5,9 @@ any input size. On CUDA they call cuDNN's fused convolutions. Elsewhere they are
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -120,23 +119,14 @@ def _cudnn_fuses(device: Device) -> bool:
     return torch.allclose(alone, expected, 1e-3) and torch.allclose(summed, expected + x, 1e-3)
 
 
-def _bits(x: Tensor) -> Tensor:
-    """The same memory as integers of the same width."""
-    return x.view(torch.int16 if x.element_size() == 2 else torch.int32)
-
-
 def halving_max_pool(x: Tensor) -> Tensor:
-    """`max_pool2d(x, 3, 2, 1)` of a ReLU's result, without the indices that torch works out."""
-    # Floats that are not negative sort as their bits do, and integers compare faster.
-    bits = _bits(x)
-    for axis in (2, 3):
-        even, odd = (bits.movedim(axis, 0)[start::2] for start in (0, 1))
-        result, pairs = torch.empty_like(even), len(odd)
-        torch.maximum(even[:pairs], odd, out=result[:pairs])
-        result[pairs:] = even[pairs:]
-        result[1:].clamp_min_(odd[: len(even) - 1])
-        bits = result.movedim(0, axis)
-    return bits.view(x.dtype)
+    """`max_pool2d(x, 3, 2, 1)` on x86, without the indices that torch works out."""
+    from .loops.maps import max_pool
+
+    count, channels, height, width = x.shape
+    result = x.new_empty(count, (height + 1) // 2, (width + 1) // 2, channels)
+    max_pool(count * result.shape[1], x.permute(0, 2, 3, 1).contiguous(), result)
+    return result.permute(0, 3, 1, 2)
 
 
 class FusedLinear(nn.Module):
@@ -159,26 +149,3 @@ class FusedLinear(nn.Module):
             return ACTIVATIONS[self.activation](F.linear(x, self.weight, self.bias))
         weight = self.packed([x.numel() // x.shape[-1]])
         return torch.ops.mkldnn._linear_pointwise(x, weight, self.bias, self.activation, [], "none")
-
-
-class SparseLinear(FusedLinear):
-    """A `FusedLinear` that skips the zeros of its input, when that is nearly all zeros."""
-
-    DENSEST = 0.08  # with a greater share of other values, the dense product is as fast
-
-    @cached_property
-    def columns(self) -> Tensor:
-        return self.weight.T.contiguous()
-
-    def forward(self, x: Tensor) -> Tensor:
-        values, width = x.to(self.dtype).reshape(-1), x.shape[-1]
-        # NumPy finds them several times as fast as torch, but has no bfloat16.
-        used = _bits(values).numpy() != 0
-        if np.count_nonzero(used) >= self.DENSEST * len(used):
-            return super().forward(x)
-        places = torch.from_numpy(np.flatnonzero(used))
-        rows = torch.searchsorted(places, torch.arange(0, len(used), width))
-        y = F.embedding_bag(
-            places % width, self.columns, rows, mode="sum", per_sample_weights=values[places]
-        ).view(*x.shape[:-1], -1)
-        return ACTIVATIONS[self.activation](y if self.bias is None else y.add_(self.bias))

@@ -59,13 +59,14 @@ def is_overwritten(node: fx.Node) -> bool:
 
 
 def is_stem_pool(node: fx.Node) -> bool:
-    """Whether the node is ResNet's max-pool, after a fused ReLU."""
+    """Whether the node is ResNet's max-pool, after a fused convolution."""
     pool = layer_of(node)
     return (
         type(pool) is nn.MaxPool2d
         and (pool.kernel_size, pool.stride, pool.padding, pool.dilation) == (3, 2, 1, 1)
         and not (pool.ceil_mode or pool.return_indices)
-        and getattr(layer_of(node.all_input_nodes[0]), "activation", None) == "relu"
+        and isinstance(conv := layer_of(node.all_input_nodes[0]), FusedConv)
+        and len(conv.bias) % 16 == 0
     )
 
 

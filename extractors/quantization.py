@@ -6,23 +6,29 @@ import torch
 from torch import Tensor, fx, nn
 
 from .kernels import FusedConv
-from .patterns import convert_for, first_block, layer_of
+from .patterns import convert_for, layer_of
+from .winograd import WinogradConv
 
-PIECE = 1 << 16
 Coding = tuple[float, int]  # a uint8 q stands for (q - zero) * step
 
 
 class Int8Conv(nn.Module):
-    """A `FusedConv` from uint8 to uint8, with a step for each output channel of its weights."""
+    """A `FusedConv` of uint8 codes, with a step for each output channel of its weights.
 
-    def __init__(self, conv: FusedConv, source: Coding, result: Coding, residual: Coding) -> None:
+    Without a coding for the result, that has the type that `conv` gave.
+    """
+
+    def __init__(
+        self, conv: FusedConv, source: Coding, result: Coding | None, residual: Coding
+    ) -> None:
         super().__init__()
         weight = conv.weight.float()
         self.steps = steps = (weight.abs().amax((1, 2, 3)) / 127).clamp(min=1e-12)
         integers = (weight / steps.view(-1, 1, 1, 1)).round().to(torch.int8).contiguous()
         self.zeros = torch.zeros(len(steps), dtype=torch.int64)
         self.bias, self.activation = conv.exact_bias, conv.activation
-        self.source, self.result, self.residual = source, result, residual
+        self.source, self.residual = source, residual
+        self.result = (*result, None) if result else (1.0, 0, conv.dtype)
         padding, stride, dilation, groups = conv.geometry
         self.geometry = (stride, padding, dilation, groups)
         # Left plain, as `qconv_prepack` often picks a layout that the kernel then has to undo.
@@ -31,7 +37,7 @@ class Int8Conv(nn.Module):
     def forward(self, x: Tensor, residual: Tensor | None = None, reuse: bool = False) -> Tensor:
         conv = torch.ops.onednn.qconv2d_pointwise
         first = (x, *self.source, self.weight, self.steps, self.zeros)
-        then = (self.bias, *self.geometry, *self.result, None)
+        then = (self.bias, *self.geometry, *self.result)
         last: Any = (self.activation, [], "")
         if residual is None:
             return conv(*first, *then, *last)
@@ -39,20 +45,14 @@ class Int8Conv(nn.Module):
         return conv.binary(*first, total, *then, *self.residual, "sum", 1.0, *last)
 
 
-def _encode(x: Tensor, step: float, zero: int) -> Tensor:
+def _rescale(x: Tensor, gain: float, offset: float, dtype: torch.dtype) -> Tensor:
+    """`x * gain + offset` in another type, rounded and for uint8 clipped."""
+    from .loops.maps import rescale
+
     values = x.permute(0, 2, 3, 1).contiguous()
-    codes = torch.empty(values.shape, dtype=torch.uint8)
-    # Adding 2**23 rounds a float32 and leaves the integer in its low bits, which is twice as fast
-    # as converting it. The pieces fit in cache.
-    for piece, out in zip(values.view(-1).split(PIECE), codes.view(-1).split(PIECE), strict=True):
-        shifted = torch.mul(piece.float(), 1 / step).add_(2**23 + zero).clamp_(2**23, 2**23 + 255)
-        out.copy_(shifted.view(torch.int32))
-    return codes.permute(0, 3, 1, 2)
-
-
-def _decode(q: Tensor, step: float, zero: int, dtype: torch.dtype) -> Tensor:
-    x = q.to(dtype)
-    return (x.sub_(zero) if zero else x).mul_(step)
+    result = torch.empty_like(values, dtype=dtype)
+    rescale(values[..., 0].numel(), values.flatten(0, 2), gain, offset, result.flatten(0, 2))
+    return result.permute(0, 3, 1, 2)
 
 
 class _Ranges(fx.Interpreter):
@@ -75,26 +75,38 @@ class _Ranges(fx.Interpreter):
         return step, round(-low / step)
 
 
+def _gains(layer: FusedConv) -> bool:
+    """A quarter of the products in bfloat16 take less time than all of them in eight bits."""
+    return not (isinstance(layer, WinogradConv) and layer.dtype == torch.bfloat16)
+
+
 @torch.inference_mode()
 def quantize(network: fx.GraphModule, images: Tensor) -> None:
     """Convert a result of `tune` in place, with the ranges that (B, 3, H, W) `images` give.
 
-    The stem and first block stay as they are: eight bits would lose faint detail there.
+    The first stage stays as it is: eight bits would lose faint detail there.
     """
     observed, graph = _Ranges(network), network.graph
     for image in images.split(1):
         observed.run(image)
-    kept = first_block(graph)
-    chosen = [n for n in graph.nodes if isinstance(layer_of(n), FusedConv) and n not in kept]
+    convs = [node for node in graph.nodes if isinstance(layer_of(node), FusedConv)]
+    # The second stage begins with whatever reads the input of the first strided shortcut.
+    shortcut = next(n for n in convs if layer_of(n).geometry[:2] == ((0, 0), (2, 2)))
+    second = min(map(convs.index, shortcut.all_input_nodes[0].users))
+    chosen = [node for node in convs[second:] if _gains(layer_of(node))]
     dtype = layer_of(chosen[0]).dtype
+    # Where only floats are wanted, a kernel that adds no residual can give them itself.
+    coded = [n for n in chosen if len(n.args) == 2 or any(user in chosen for user in n.users)]
     for node in chosen:
         inputs = [observed.coding(each) for each in node.all_input_nodes]
-        layer = Int8Conv(layer_of(node), inputs[0], observed.coding(node), inputs[-1])
+        result = observed.coding(node) if node in coded else None
+        layer = Int8Conv(layer_of(node), inputs[0], result, inputs[-1])
         network.add_module(str(node.target), layer)
     for node in observed.ranges:
-        crossing = [user for user in node.users if (user in chosen) != (node in chosen)]
-        if node in chosen:
-            convert_for(crossing, node, _decode, *observed.coding(node), dtype)
+        crossing = [user for user in node.users if (user in chosen) != (node in coded)]
+        step, zero = observed.coding(node)
+        if node in coded:
+            convert_for(crossing, node, _rescale, step, -step * zero, dtype)
         else:
-            convert_for(crossing, node, _encode, *observed.coding(node))
+            convert_for(crossing, node, _rescale, 1 / step, float(zero), torch.uint8)
     network.recompile()

@@ -24,6 +24,7 @@ from .patterns import (
     layer_of,
     only_user,
 )
+from .sparse import SparseConv
 from .winograd import WinogradConv, suits_winograd
 
 
@@ -136,7 +137,7 @@ def _fuse(traced: fx.GraphModule, node: fx.Node, device: Device) -> None:
     name = f"fused_{node.name}"
     fused: FusedConv | FusedLinear
     if isinstance(layer, CONVS):
-        kind = WinogradConv if suits_winograd(layer, device) else FusedConv
+        kind = WinogradConv if suits_winograd(layer, device) else SparseConv
         fused = kind(layer, weight, bias, activation, device)
     else:
         fused = FusedLinear(weight, bias, activation, device)

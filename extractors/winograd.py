@@ -5,7 +5,8 @@ F(4 x 4, 3 x 3) gets a 4 x 4 tile of the result from 36 products in place of 144
 """
 
 import math
-from functools import cache, cached_property
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,74 +17,59 @@ from torch.nn import functional as F
 from .device import Device
 from .kernels import ACTIVATIONS, FusedConv
 
-TILE, SPAN = 4, 6  # pixels along a tile's side, in the result and in the input
-# With these, the tiles' transforms are exact in bfloat16, and add less error than with (2, -2).
-POINTS = np.array([1, 0, -1, 2, -0.5])
-# Below these, the transforms cost as much as they save.
-LEAST_CHANNELS, LEAST_PIXELS, LEAST_PRODUCTS = 128, 196, 1 << 25
-STRIP = 256  # tiles at a time, so that they stay in the cache
-
-
-@cache
-def _transforms(dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
-    """The paper's A^T (16, 36), G (36, 9) and B^T (36, 36), for flattened tiles."""
-
-    def evaluation(terms: int) -> Any:
-        """Of a polynomial, at the points and at infinity."""
-        return np.vstack([np.vander(POINTS, terms, increasing=True), np.eye(terms)[-1]])
-
-    scale = np.append(np.polyval(np.polyder(np.poly(POINTS)), POINTS), 1)[:, None]
-    inverse = (np.linalg.inv(evaluation(SPAN)).T * scale).round(9)
-    lines = evaluation(TILE).T, evaluation(3) / scale, inverse
-    a, g, b = (torch.from_numpy(np.kron(line, line)).contiguous() for line in lines)
-    return a.to(dtype), g.float(), b.to(dtype)
+TILE, TERMS = 4, 36  # pixels along a tile's side; products for a tile
+POINTS = np.array([1, 0, -1, 2, -0.5])  # they add less rounding error than with (2, -2)
+# Below these, the transforms and the fourfold weights cost as much as is saved.
+LEAST_CHANNELS, LEAST_PIXELS = 64, 49
+STRIP = 256  # tiles at a time for each thread, so that they stay in the cache
 
 
 def suits_winograd(conv: Any, device: Device) -> bool:
     shape = conv.kernel_size, conv.stride, conv.padding, conv.dilation, conv.groups
+    sides = conv.in_channels, conv.out_channels
     return (
         device.bound_by_arithmetic
         and shape == ((3, 3), (1, 1), (1, 1), (1, 1), 1)
-        and min(conv.in_channels, conv.out_channels) >= LEAST_CHANNELS
+        and all(channels >= LEAST_CHANNELS and channels % 16 == 0 for channels in sides)
     )
 
 
 class WinogradConv(FusedConv):
-    """A `FusedConv` that goes by tiles where its input is large enough to gain."""
+    """Goes by tiles where its input is large enough to gain. It rounds their terms and products."""
 
     def forward(self, x: Tensor, residual: Any = None, reuse: bool = False) -> Tensor:
-        count, channels, height, width = x.shape
-        down, across = math.ceil(height / TILE), math.ceil(width / TILE)
-        pixels, tiles = count * height * width, count * down * across
-        enough = pixels >= max(LEAST_PIXELS, LEAST_PRODUCTS / channels / len(self.bias))
-        if not enough or 2 * pixels < tiles * TILE**2:  # or the tiles are mostly padding
-            return super().forward(x, residual, reuse)
-        border = (0, 0, 1, 1 + across * TILE - width, 1, 1 + down * TILE - height)
-        padded = F.pad(x.to(self.dtype).permute(0, 2, 3, 1), border)
-        sources = padded.unfold(1, SPAN, TILE).unfold(2, SPAN, TILE).movedim(3, -1)
-        y = padded.new_empty(count, down * TILE, across * TILE, len(self.bias))
-        targets = y.unfold(1, TILE, TILE).unfold(2, TILE, TILE).movedim(3, -1)
-        axis, parts = int(count == 1), math.ceil(tiles / STRIP)
-        strips = zip(sources.chunk(parts, axis), targets.chunk(parts, axis), strict=True)
-        for source, target in strips:
-            target.copy_(self._convolve(source.reshape(-1, SPAN**2, channels)).view(target.shape))
-        y = y[:, :height, :width].contiguous().permute(0, 3, 1, 2)
-        return ACTIVATIONS[self.activation](y if residual is None else y + residual)
+        from .loops.tiles import gather, scatter
 
-    def _convolve(self, tiles: Tensor) -> Tensor:
-        """(T, 36, in channels) to (T, 16, out channels). Each step rounds once."""
-        a, _, b = _transforms(self.dtype)
-        count = len(tiles)
-        values = b.expand(count, -1, -1).bmm(tiles).view(1, 1, count, -1)
-        products = self._multiply(values.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
-        return a.expand(count, -1, -1).bmm(products.view(count, SPAN**2, -1))
+        count, channels, height, width = x.shape
+        each = math.ceil(height / TILE) * math.ceil(width / TILE)
+        if not count or height * width < max(LEAST_PIXELS, each * TILE**2 / 2):  # mostly padding
+            return super().forward(x, residual, reuse)
+        maps = x.to(self.dtype).permute(0, 2, 3, 1).contiguous()
+        y = maps.new_empty(count, height, width, len(self.bias))
+        relu = residual is None and self.activation == "relu"
+        strips = math.ceil(count * each / STRIP / torch.get_num_threads())
+        for first, stop in pairwise(count * each * strip // strips for strip in range(strips + 1)):
+            terms = maps.new_empty(stop - first, TERMS, channels)
+            scatter(len(terms), first, maps, terms)
+            gather(len(terms), first, self._multiply(terms), y, 0.0 if relu else -math.inf)
+        y = y.permute(0, 3, 1, 2)
+        return y if relu else ACTIVATIONS[self.activation](y if residual is None else y + residual)
+
+    def _multiply(self, terms: Tensor) -> Tensor:
+        """(T, 36, in channels) to (T, 36, out channels)."""
+        products = self._grouped(terms.view(1, 1, len(terms), -1).permute(0, 3, 1, 2))
+        return products.permute(0, 2, 3, 1).view(len(terms), TERMS, -1)
 
     @cached_property
-    def _multiply(self) -> Any:
+    def _grouped(self) -> Any:
         """The 36 matrix products, as one grouped 1 x 1 convolution."""
-        weight = _transforms(self.dtype)[1] @ self.weight.float().flatten(0, 1).flatten(1).T
+        # The paper's G: a polynomial's values at the points and at infinity.
+        values = np.vander(POINTS, 3, increasing=True)
+        values /= np.polyval(np.polyder(np.poly(POINTS)), POINTS)[:, None]
+        line = torch.from_numpy(np.vstack([values, [0, 0, 1]])).float().contiguous()
+        weight = torch.kron(line, line) @ self.weight.float().flatten(0, 1).flatten(1).T
         # The first product, of the point 1, counts once in every pixel, so it carries the bias.
-        bias = F.pad(self.exact_bias, (0, (SPAN**2 - 1) * len(self.bias)))
+        bias = F.pad(self.exact_bias, (0, (TERMS - 1) * len(self.bias)))
         weight = weight.view(len(bias), -1, 1, 1)
-        grouped = nn.Conv2d(SPAN**2, SPAN**2, 1, groups=SPAN**2, device="meta")
+        grouped = nn.Conv2d(TERMS, TERMS, 1, groups=TERMS, device="meta")
         return FusedConv(grouped, weight, bias, "none", self.device).forward

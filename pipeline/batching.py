@@ -35,7 +35,7 @@ class Batcher:
     def __init__(self, stages: Stages, device: Device, cores: int) -> None:
         self._stages, self._device = stages, device
         self._across_videos = device.torch.type != "cpu"
-        self.size = 32 if self._across_videos else min(max(8, cores), 32)
+        self.size = 32 if self._across_videos else min(max(8, 4 * cores), 32)
         self._most = dict.fromkeys(stages, self.size)  # lowered when a stage runs out of memory
         self._waiting: dict[Hashable, _Waiting] = {}
 

@@ -14,8 +14,9 @@ from ..dead_leaves import dead_leaves
 from ..device import Device
 from ..errors import ModelError
 from ..pooling import roi_mean
-from ..preprocessing import Normalize, resize
+from ..preprocessing import resize
 from ..quantization import quantize
+from ..stem import PixelStem
 from ..tuning import tune
 from ..weights import load_exactly, read_checkpoint
 from .base import Candidates, FeatureMap
@@ -52,17 +53,15 @@ def input_size(height: int, width: int, size: int) -> tuple[int, int]:
 
 
 class Trunk(nn.Module):
-    """A ResNet's maps after its second and last stages."""
+    """A ResNet's maps after its second and last stages, from that of its stem."""
 
     def __init__(self, resnet: Any) -> None:
         super().__init__()
-        self.early = nn.Sequential(
-            resnet.conv1, resnet.bn1, resnet.act1, resnet.maxpool, resnet.layer1, resnet.layer2
-        )
+        self.early = nn.Sequential(resnet.layer1, resnet.layer2)
         self.late = nn.Sequential(resnet.layer3, resnet.layer4)
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        early = self.early(images)
+    def forward(self, stem: Tensor) -> tuple[Tensor, Tensor]:
+        early = self.early(stem)
         return early, self.late(early)
 
 
@@ -83,18 +82,18 @@ class Detr:
         transformer = DetrTransformer(config, resnet.num_features, len(detr_labels(model)))
         load_exactly(nn.ModuleDict({"backbone": resnet, "transformer": transformer}), state, path)
         transformer.tune(device)
-        self.normalize = Normalize(MEAN, STD, device.dtype).to(device.torch)
+        self.stem = PixelStem(resnet, MEAN, STD, device)
         trunk: Any = tune(Trunk(resnet), device)
         self.trunk = trunk
         self.transformer = Replayed(transformer)
         if device.precision == "int8":
             pictures = torch.from_numpy(dead_leaves(4, 320, 320)).permute(0, 3, 1, 2)
-            quantize(trunk, self.normalize(pictures))
+            quantize(trunk, self.stem(pictures))
 
     def encode(self, pixels: Tensor) -> "DetrEncoded":
         _, height, width, _ = pixels.shape
         size = input_size(height, width, self.size)
-        early, late = self.trunk(self.normalize(resize(pixels, size)))
+        early, late = self.trunk(self.stem(resize(pixels, size)))
         x, y = size[1] / width, size[0] / height
         return DetrEncoded(
             FeatureMap(early, (x / 8, y / 8)),

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from ..attention import attend
 from ..device import Device
-from ..kernels import FusedLinear, SparseLinear
+from ..kernels import FusedLinear
+from ..sparse import SparseLinear
 
 
 def sine_positions(height: int, width: int, channels: int, device: torch.device) -> Tensor:
@@ -89,9 +90,8 @@ class DetrTransformer(nn.Module):
                 is_head = path.startswith(("class_labels_classifier", "bbox_predictor"))
                 has_relu = path.endswith(("fc1", "bbox_predictor.0", "bbox_predictor.1"))
                 activation = "relu" if has_relu else "none"
-                # In the published model, about 3% of fc1's results get past the ReLU.
-                sparse = path.endswith("fc2") and device.bound_by_arithmetic
-                kind = SparseLinear if sparse else FusedLinear
+                # In the published model, a tenth or less of these layers' input gets past a ReLU.
+                kind = SparseLinear if path.endswith(("fc2", "input_projection")) else FusedLinear
                 fused = kind(layer.weight, layer.bias, activation, exact if is_head else device)
                 self.set_submodule(path, fused)
         self.requires_grad_(False).to(device.torch)

@@ -76,7 +76,7 @@ def test_squash_keeps_the_whole_frame():
 
 @pytest.mark.parametrize("precision", ["auto", "float32"])
 def test_a_frames_feature_depends_on_neither_its_batch_nor_the_lanes(precision):
-    ours, frames = network(precision=precision), real_frames()
+    ours, frames = network(precision=precision), real_frames(count=9)
     alone = torch.cat([ours(frame) for frame in frames.split(1)])
     ours.device = replace(ours.device, threads=2)
     assert torch.equal(ours(frames), alone)

@@ -10,6 +10,7 @@ from torchvision.ops import FrozenBatchNorm2d
 
 from support.networks import with_statistics
 from vidgraph.extractors.device import Device
+from vidgraph.extractors.kernels import FusedConv
 from vidgraph.extractors.tuning import tune
 
 pytestmark = pytest.mark.usefixtures("no_grad")
@@ -78,11 +79,11 @@ def test_norms_are_folded_away_in_two_and_three_dimensions(device):
     deep = nn.Sequential(nn.Conv3d(4, 8, (3, 1, 1), bias=False), nn.BatchNorm3d(8), nn.ReLU())
     for module, shape in ((flat, (1, 4, 9, 7)), (deep, (2, 4, 5, 6, 7))):
         tuned = check(module, device, torch.randn(shape))
-        assert [type(each).__name__ for each in tuned.children()] == ["FusedConv"]
+        assert [isinstance(each, FusedConv) for each in tuned.children()] == [True]
 
 
 def test_the_stems_pool_at_odd_and_even_sizes(device):
-    stem = nn.Sequential(nn.Conv2d(3, 8, 1), nn.ReLU(), nn.MaxPool2d(3, 2, 1))
+    stem = nn.Sequential(nn.Conv2d(3, 32, 1), nn.MaxPool2d(3, 2, 1))
     check(stem, device, *(torch.randn(2, 3, *size) for size in ((1, 1), (2, 5), (7, 8), (12, 3))))
 
 

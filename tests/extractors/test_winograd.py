@@ -1,50 +1,37 @@
 from copy import deepcopy
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
+from support.networks import saving_device
 from vidgraph.extractors import winograd
-from vidgraph.extractors.device import Device
 from vidgraph.extractors.tuning import tune
+
+ENDINGS = [lambda y, x: y, lambda y, x: y.relu(), lambda y, x: (y + x[:, :1]).relu()]
 
 
 class Block(nn.Module):
-    def __init__(self, channels, residual):
+    def __init__(self, inputs, outputs, ending):
         super().__init__()
-        self.conv, self.residual = nn.Conv2d(16, channels, 3, padding=1), residual
+        self.conv, self.ending = nn.Conv2d(inputs, outputs, 3, padding=1), ending
 
     def forward(self, x):
-        return (self.conv(x) + x).relu() if self.residual else self.conv(x)
+        return self.ending(self.conv(x), x)
 
 
-@pytest.mark.parametrize(("dtype", "bound"), [(torch.float32, 1e-5), (torch.bfloat16, 0.03)])
+@pytest.mark.parametrize(("precision", "bound"), [("float32", 1e-5), ("auto", 0.03)])
 @pytest.mark.parametrize("seed", range(12))
 @torch.no_grad()
-def test_tiles_give_the_convolution_at_any_size(seed, dtype, bound, monkeypatch):
-    device = replace(Device.choose("cpu", "float32"), dtype=dtype)
-    if not device.bound_by_arithmetic or dtype not in (
-        torch.float32,
-        Device.choose("cpu", "auto").dtype,
-    ):
-        pytest.skip("this processor runs direct convolutions in this type")
-    for name in ("LEAST_CHANNELS", "LEAST_PIXELS", "LEAST_PRODUCTS"):
-        monkeypatch.setattr(winograd, name, 0)
-    rng, _ = np.random.default_rng(seed), torch.manual_seed(seed)
+def test_tiles_give_the_convolution_at_any_size(seed, precision, bound, monkeypatch):
+    rng, _, device = np.random.default_rng(seed), torch.manual_seed(seed), saving_device(precision)
     monkeypatch.setattr(winograd, "STRIP", int(rng.integers(1, 40)))
-    block = Block(16, True) if seed % 2 else Block(int(rng.integers(1, 40)), False)
-    x = torch.randn(1 + seed % 3, 16, *rng.integers(6, 30, 2)).relu().to(dtype)
+    inputs, outputs = (16 * rng.integers(4, 8, 2)).tolist()
+    block = Block(inputs, outputs, ENDINGS[seed % 3])
+    x = torch.randn(rng.integers(1, 4), inputs, *rng.integers(7, 30, 2)).relu().to(device.dtype)
     expected, tuned = deepcopy(block)(x.float()), tune(block, device)
     found = tuned(x)
-    assert all("_multiply" in vars(layer) for layer in tuned.children())
-    assert found.dtype == dtype and found.is_contiguous(memory_format=torch.channels_last)
+    assert all("_grouped" in vars(layer) for layer in tuned.children())
+    assert found.dtype == device.dtype and found.is_contiguous(memory_format=torch.channels_last)
     assert (found - expected).norm() < bound * expected.norm()
-
-
-def test_the_tiles_transforms_lose_nothing_in_bfloat16():
-    for exact, rounded in zip(
-        *map(winograd._transforms, (torch.float64, torch.bfloat16)), strict=True
-    ):
-        assert torch.equal(rounded.to(exact.dtype), exact)

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from support.footage import sample
+from vidgraph.extractors.device import Device
 from vidgraph.extractors.errors import ModelError
 from vidgraph.extractors.weights import timm_file
 from vidgraph.pipeline.video.reading import read_frames
@@ -20,6 +21,14 @@ def published(model):
         if model.startswith("resnet"):
             raise
         pytest.skip(str(error))
+
+
+def saving_device(precision):
+    """A CPU on which layers go by tiles and skip zeros."""
+    device = Device.choose("cpu", precision)
+    if not device.bound_by_arithmetic:
+        pytest.skip("this processor runs direct convolutions in this type")
+    return device
 
 
 @cache

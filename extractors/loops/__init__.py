@@ -1,0 +1,5 @@
+"""Loops over a network's activations, which Numba compiles for the processor at hand.
+
+They do in one pass what would take torch many, and leave the dense products to oneDNN. None checks
+its bounds. Only x86 processors use them, so callers import them late, and a GPU never loads Numba.
+"""
