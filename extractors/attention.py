@@ -27,10 +27,12 @@ def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 
     # Softmax ignores what all keys share, and smaller logits lose less in rounding.
     keys, k = k.shape[2], k.float()
-    k = ((k - k.mean(2, keepdim=True)) * (q.shape[-1] ** -0.5 / math.log(2))).to(q.dtype)
-    k, v = (F.pad(each, (0, 0, 0, -keys % WIDTH)) for each in (k, v))
+    k = k.sub_(k.mean(2, keepdim=True)).mul_(q.shape[-1] ** -0.5 / math.log(2)).to(q.dtype)
+    if spare := -keys % WIDTH:
+        k, v = (F.pad(each, (0, 0, 0, spare)) for each in (k, v))
     sums, results = q.new_empty(*q.shape[:3], 1, dtype=torch.float32), []
-    groups = (each.flatten(0, 1).split(max(1, MANY_LOGITS // logits)) for each in (q, k, v, sums))
+    heads = max(1, MANY_LOGITS // logits)
+    groups = (each.contiguous().flatten(0, 1).split(heads) for each in (q, k, v, sums))
     for queries, padded, values, totals in zip(*groups, strict=True):
         weights = queries.bmm(padded.mT)
         weights[..., keys:] = -math.inf

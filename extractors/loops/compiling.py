@@ -16,6 +16,7 @@ import torch
 from numba.core.registry import cpu_target
 from torch import Tensor
 
+PROCESSOR = str(cpu_target.target_context.codegen().magic_tuple())  # its name and features
 _TORCH = ctypes.CDLL(torch._C.__file__)
 
 helper = numba.njit(forceinline=True)
@@ -49,8 +50,7 @@ class Loop:
         # different processors could claim one number, and a changed helper would go unnoticed. So
         # each variant gets a name of its own.
         sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-        processor = cpu_target.target_context.codegen().magic_tuple()
-        variant = repr((signature, processor, numba.__version__, sources))
+        variant = repr((signature, PROCESSOR, numba.__version__, sources))
         named = FunctionType(self._function.__code__, self._function.__globals__)
         named.__qualname__ += "_" + hashlib.sha256(variant.encode()).hexdigest()[:16]
         options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}

@@ -1,44 +1,68 @@
-"""A convolution that visits only the values of its input that are not zero.
+"""A convolution that multiplies only the values of its input that are not zero.
 
-Those of pixel p are `values[starts[p]:starts[p + 1]]`, and lie in the same slice of `channels`.
+A tile of pixels goes through one run of input channels and one block of outputs at a time, so that
+the weights in use fit the first-level cache.
 """
 
+import math
 from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor
 
-from .compiling import Loop
-from .vectors import load, load_shuffled, lowest_bit, maximum, nonzero, store
+from .compiling import Loop, helper
+from .sparse_steps import BLOCK, INTERLEAVED, LISTED, add_two, list_used
+from .vectors import load, maximum, prefetch, scratch, store
 
-RUN = 64  # input channels looked through at once
-BLOCK = 128 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 64  # eight registers
+TILE = 256  # pixels
+AHEAD = 8  # pixels; they lie too far apart for the processor to fetch them by itself
+RUN_BYTES = 256  # of a pixel's channels
 
 
-@Loop
-def compress(_: int, __: int, pixels: Any, starts: Any, channels: Any, values: Any) -> None:
-    """List what is not zero in (P, C) `pixels`. It is one step."""
+def in_blocks(weight: Tensor) -> Tensor:
+    """(N, C, side, side) to the (blocks, side, side, runs, run * BLOCK) that `convolve` takes."""
+    if weight.dtype == torch.bfloat16:
+        weight = weight.unflatten(0, (-1, 32))[:, np.argsort(INTERLEAVED)].flatten(0, 1)
+    run = math.gcd(weight.shape[1], RUN_BYTES // weight.element_size())
+    blocks = weight.unflatten(1, (-1, run)).unflatten(0, (-1, BLOCK))
+    return blocks.permute(0, 4, 5, 2, 3, 1).flatten(-2).contiguous()
+
+
+@helper
+def _list_tile(maps: Any, first: int, count: int, stride: int, shape: Any, lists: Any) -> None:
+    """Make a list for each tap, run and pixel, in that order. Each is of even length."""
+    _, height, width, _ = maps.shape
+    _, side, _, runs, size = shape
+    values, offsets, ends = lists
+    down, across, run = -(-height // stride), -(-width // stride), size // BLOCK
     used = 0
-    for pixel in range(len(pixels)):
-        starts[pixel] = used
-        for run in range(0, pixels.shape[1], RUN):
-            found = nonzero(load(pixels, (pixel, run), RUN))
-            while found:
-                channel = run + lowest_bit(found)
-                channels[used] = channel
-                store(values, (used,), load(pixels, (pixel, channel), 1))
-                used, found = used + 1, found & (found - 1)
-    starts[len(pixels)] = used
+    for part in range(side * side * runs):
+        tap, channel = part // runs, part % runs * run
+        down_by, right_by = tap // side - side // 2, tap % side - side // 2
+        line, x = divmod(first, across)
+        image, y = divmod(line, down)
+        for pixel in range(count):
+            row, column = y * stride + down_by, x * stride + right_by
+            if 0 <= row < height and 0 <= column < width:
+                for c in range(0, run, 64 // maps.itemsize):
+                    prefetch(maps, (image, row, column + AHEAD * stride, channel + c))
+                for c in range(0, run, LISTED):
+                    place = image, row, column, channel + c
+                    used += list_used(maps, place, c, values, offsets, (used,))
+                values[used] = offsets[used] = 0
+                used += used & 1
+            ends[part, pixel] = used
+            x += 1
+            if x == across:
+                x, y, image = (0, y + 1, image) if y + 1 < down else (0, 0, image + 1)
 
 
 @Loop
 def convolve(
     start: int,
     stop: int,
-    starts: Any,
-    channels: Any,
-    values: Any,
-    height: int,
-    width: int,
+    maps: Any,
     weight: Any,
     bias: Any,
     stride: int,
@@ -46,28 +70,33 @@ def convolve(
     add: bool,
     result: Any,
 ) -> None:
-    """Write or `add` to the (B, h, w, N) result, with no value under `floor`.
+    """From (B, H, W, C) `maps`, write or `add` to (pixels, N), with no value under `floor`.
 
-    `weight` is (N / BLOCK, side, side, C, BLOCK), in the order that `load_shuffled` undoes, and the
-    padding is half its side. A step is one block of one pixel, and a block's steps come together,
-    so that its weights stay in the cache.
+    The padding is half the kernel's side. A step is a pixel of the result.
     """
-    count, down, across, _ = result.shape
-    side = weight.shape[1]
-    line, x = divmod(start, across)
-    for _ in range(start, stop):
-        plane, y = divmod(line, down)
-        block, image = divmod(plane, count)
-        place = image, y, x, block * BLOCK
-        sums = load(bias, (block * BLOCK,), BLOCK)
-        if add:
-            sums = sums + load(result, place, BLOCK)
-        top, left = y * stride - side // 2, x * stride - side // 2
-        for i in range(max(0, -top), min(side, height - top)):
-            for j in range(max(0, -left), min(side, width - left)):
-                pixel = (image * height + top + i) * width + left + j
-                for k in range(starts[pixel], starts[pixel + 1]):
-                    row = load_shuffled(weight, (block, i, j, channels[k], 0), BLOCK)
-                    sums = sums + row * values[k]
-        store(result, place, maximum(sums, floor))
-        line, x = (line + 1, 0) if x + 1 == across else (line, x + 1)
+    parts = weight.reshape(len(weight), -1, weight.shape[-1])
+    last, tile = parts.shape[1] - 1, min(TILE, stop - start + 1)
+    room = tile * parts[0].size // BLOCK + LISTED
+    values, offsets = np.empty(room, maps.dtype), np.empty(room, np.uint16)
+    ends, partial = np.empty((last + 1, tile), np.int64), scratch(tile * BLOCK)
+    for first in range(start, stop, tile):
+        count = min(tile, stop - first)
+        _list_tile(maps, first, count, stride, weight.shape, (values, offsets, ends))
+        for block in range(len(parts)):
+            k, biases = 0, load(bias, (block * BLOCK,), BLOCK)
+            for part in range(last + 1):
+                weights = parts[block, part]
+                for pixel in range(count):
+                    sums = load(partial, (pixel * BLOCK,), BLOCK) if part else biases
+                    end = ends[part, pixel]
+                    while k < end:
+                        sums, k = add_two(sums, weights, values, offsets, (k,)), k + 2
+                    if part < last:
+                        store(partial, (pixel * BLOCK,), sums)
+                        continue
+                    place = first + pixel, block * BLOCK
+                    for c in range(0, BLOCK, 64 // result.itemsize):
+                        prefetch(result, (first + pixel + AHEAD, block * BLOCK + c))
+                    if add:
+                        sums = sums + load(result, place, BLOCK)
+                    store(result, place, maximum(sums, floor))

@@ -6,10 +6,8 @@ Maps are (B, H, W, C) with C a multiple of 16. Their tiles are numbered in readi
 
 from typing import Any
 
-import numpy as np
-
 from .compiling import Loop, helper
-from .vectors import load, maximum, store
+from .vectors import load, maximum, scratch, store
 
 WIDTH = 16
 
@@ -51,7 +49,7 @@ def _corner(tile: int, height: int, width: int) -> tuple[int, int, int]:
 def scatter(start: int, stop: int, first: int, maps: Any, terms: Any) -> None:
     """Fill `terms` from the 6 x 6 pixels around each tile. Beyond the border are zeros."""
     _, height, width, channels = maps.shape
-    half = np.zeros((6, 6, WIDTH), np.float32)  # transformed down the columns
+    half = scratch(36 * WIDTH).reshape(6, 6, WIDTH)  # transformed down the columns
     zero = load(half, (0, 0, 0), WIDTH)
 
     def pixel(image: int, y: int, x: int, c: int) -> Any:
@@ -80,7 +78,7 @@ def scatter(start: int, stop: int, first: int, maps: Any, terms: Any) -> None:
 def gather(start: int, stop: int, first: int, terms: Any, maps: Any, floor: float) -> None:
     """Fill each tile of `maps` from its terms, with no value under `floor`."""
     _, height, width, channels = maps.shape
-    half = np.empty((4, 6, WIDTH), np.float32)
+    half = scratch(24 * WIDTH).reshape(4, 6, WIDTH)
 
     def term(t: int, k: int, c: int) -> Any:
         return load(terms, (t, k, c), WIDTH)

@@ -7,13 +7,16 @@ Arrays hold float32, uint8 codes, or bfloat16 as uint16. A place is a tuple of i
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
+
+from .compiling import helper
 
 FLOAT, INT = ir.FloatType(), ir.IntType(32)
 
@@ -38,8 +41,20 @@ def _all(row: Any, value: float) -> Any:
     return row.type([value] * row.type.count)
 
 
-def _address(context: Any, build: Any, signature: Any, args: Any, width: int) -> Any:
-    kind, place = signature.args[:2]
+def shuffled(build: Any, x: Any, y: Any, lanes: Iterable[int]) -> Any:
+    """Lanes picked from those of `x` followed by those of `y`."""
+    lanes = list(lanes)
+    return build.shuffle_vector(x, y, ir.VectorType(INT, len(lanes))(lanes))
+
+
+def repeated(build: Any, number: Any, width: int) -> Any:
+    row = build.insert_element(ir.VectorType(number.type, 1)(None), number, INT(0))
+    return shuffled(build, row, row, [0] * width)
+
+
+def address(context: Any, build: Any, kinds: Any, args: Any, width: int) -> Any:
+    """A pointer to `width` values. `args` begin with an array and a place, of these `kinds`."""
+    kind, place = kinds[:2]
     given = zip(cgutils.unpack_tuple(build, args[1]), place, strict=True)
     indices = [context.cast(build, index, of, types.intp) for index, of in given]
     array = context.make_array(kind)(context, build, args[0])
@@ -55,9 +70,10 @@ def _larger(build: Any, x: Any, y: Any) -> Any:
 @intrinsic(prefer_literal=True)
 def load(_: Any, array: Any, place: Any, width: Any) -> Any:
     """The `width` values from a place on."""
+    count = width.literal_value
 
     def emit(context: Any, build: Any, signature: Any, args: Any) -> Any:
-        row = build.load(_address(context, build, signature, args, width.literal_value), align=1)
+        row = build.load(address(context, build, signature.args, args, count), align=1)
         if array.dtype == types.uint8:
             return build.uitofp(row, _like(row, FLOAT))
         if array.dtype == types.uint16:
@@ -65,23 +81,7 @@ def load(_: Any, array: Any, place: Any, width: Any) -> Any:
             row = build.shl(row, _all(row, 16))
         return build.bitcast(row, _like(row, FLOAT))
 
-    return Vector(width.literal_value)(array, place, width), emit
-
-
-@intrinsic(prefer_literal=True)
-def load_shuffled(_: Any, array: Any, place: Any, width: Any) -> Any:
-    """As `load`, but of bfloat16 it gives the even values and then the odd, in half the time."""
-
-    def emit(context: Any, build: Any, signature: Any, args: Any) -> Any:
-        count = width.literal_value
-        row = build.load(_address(context, build, signature, args, count), align=1)
-        if array.dtype == types.uint16:
-            pairs = build.bitcast(row, ir.VectorType(INT, count // 2))
-            even, odd = build.shl(pairs, _all(pairs, 16)), build.and_(pairs, _all(pairs, -1 << 16))
-            row = build.shuffle_vector(even, odd, _like(row, INT)(list(range(count))))
-        return build.bitcast(row, _like(row, FLOAT))
-
-    return Vector(width.literal_value)(array, place, width), emit
+    return Vector(count)(array, place, width), emit
 
 
 @intrinsic
@@ -99,9 +99,22 @@ def store(_: Any, array: Any, place: Any, vector: Any) -> Any:
             row = build.lshr(build.add(row, _all(row, 1 << 15)), _all(row, 16))
         if array.dtype != types.float32:
             row = build.trunc(row, _like(row, context.get_data_type(array.dtype)))
-        build.store(row, _address(context, build, signature, args, vector.width), align=1)
+        build.store(row, address(context, build, signature.args, args, vector.width), align=1)
 
     return types.void(array, place, vector), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, place: Any) -> Any:
+    """Start fetching a place's cache line into the second level. It may lie beyond the array."""
+
+    def emit(context: Any, build: Any, signature: Any, args: Any) -> None:
+        line = build.bitcast(address(context, build, signature.args, args, 1), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [line.type, INT, INT, INT])
+        function = cgutils.get_or_insert_function(build.module, kind, "llvm.prefetch.p0")
+        build.call(function, [line, INT(0), INT(2), INT(1)])
+
+    return types.void(array, place), emit
 
 
 def _elementwise(combine: Callable[[Any, Any, Any], Any]) -> Any:
@@ -115,10 +128,7 @@ def _elementwise(combine: Callable[[Any, Any, Any], Any]) -> Any:
             def as_row(value: Any, kind: Any) -> Any:
                 if kind == vector:
                     return value
-                blank = context.get_value_type(vector)(None)
-                number = context.cast(build, value, kind, types.float32)
-                row = build.insert_element(blank, number, INT(0))
-                return build.shuffle_vector(row, row, _like(row, INT)(None))
+                return repeated(build, context.cast(build, value, kind, types.float32), vector.width)
 
             return combine(build, *map(as_row, args, signature.args))
 
@@ -148,8 +158,8 @@ def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
         def emit(context: Any, build: Any, signature: Any, args: Any) -> Any:
             row, width = args[0], vector.width
             for step in range(width.bit_length() - 1):
-                partners = _like(row, INT)([lane ^ (1 << step) for lane in range(width)])
-                row = combine(build, row, build.shuffle_vector(row, row, partners))
+                partners = (lane ^ (1 << step) for lane in range(width))
+                row = combine(build, row, shuffled(build, row, row, partners))
             return build.extract_element(row, INT(0))
 
         return types.float32(vector), emit
@@ -172,20 +182,9 @@ def as_exponent(_: Any, vector: Any) -> Any:
     return vector(vector), emit
 
 
-@intrinsic
-def nonzero(_: Any, vector: Any) -> Any:
-    """An integer with a bit set for each of up to 64 values that is not zero."""
-
-    def emit(context: Any, build: Any, signature: Any, args: Any) -> Any:
-        flags = build.fcmp_unordered("!=", args[0], _all(args[0], 0))
-        return build.zext(build.bitcast(flags, ir.IntType(vector.width)), ir.IntType(64))
-
-    return types.int64(vector), emit
-
-
-@intrinsic
-def lowest_bit(_: Any, bits: Any) -> Any:
-    def emit(context: Any, build: Any, signature: Any, args: Any) -> Any:
-        return build.cttz(args[0], cgutils.true_bit)
-
-    return bits(bits), emit
+@helper
+def scratch(count: int) -> Any:
+    """Room for so many float32 values, from the start of a cache line."""
+    room = np.zeros(count + 16, np.float32)
+    first = (64 - np.int64(room.ctypes.data) % 64) // 4
+    return room[first : first + count]

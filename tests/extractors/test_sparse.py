@@ -7,7 +7,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from support.networks import saving_device
-from vidgraph.extractors.sparse import SparseConv, SparseLinear
+from vidgraph.extractors.sparse import SAMPLE, SparseConv, SparseLinear
 
 BOUNDS = [("float32", 1e-5), ("auto", 0.01)]
 
@@ -39,7 +39,7 @@ def test_skipping_zeros_changes_no_convolution(seed, precision, bound):
     conv = nn.Conv2d(64 * int(rng.integers(1, 3)), 1024, side, stride, side // 2)
     name = ["none", "relu", "gelu"][seed % 3]
     layer = SparseConv(conv, *deepcopy((conv.weight, conv.bias)), name, device)
-    x = thin(0.05, rng.integers(1, 4), conv.in_channels, *rng.integers(1, 10, 2))
+    x = thin(0.05, rng.integers(1, 4), conv.in_channels, *rng.integers(1, 24, 2))
     expected, residual = conv(x), None
     if seed % 2 and name != "gelu":
         residual = torch.randn_like(expected).to(device.dtype, memory_format=torch.channels_last)
@@ -55,7 +55,8 @@ def test_skipping_zeros_changes_no_convolution(seed, precision, bound):
 @pytest.mark.parametrize("precision", ["float32", "auto"])
 def test_a_misleading_sample_and_a_nan_lose_nothing(precision):
     layer = SparseLinear(torch.ones(256, 64), torch.zeros(256), "relu", saving_device(precision))
-    x = torch.ones(20, 64)
-    x[0], x[5, 63] = 0, torch.nan
+    x = torch.ones(3 * SAMPLE, 64)
+    x[::3], x[5, 63] = 0, torch.nan
     expected = x.sum(1, keepdim=True).expand(-1, 256)
     torch.testing.assert_close(layer(x).float(), expected, equal_nan=True)
+    assert "_blocks" in vars(layer._product)
