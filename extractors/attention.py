@@ -38,6 +38,7 @@ def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         weights[..., keys:] = -math.inf
         exponentiate(totals.numel(), weights.flatten(0, 1), totals.flatten())
         results.append(weights.bmm(values))
+        del weights  # so that the next take their place in the cache
     return torch.cat(results).unflatten(0, q.shape[:2]).div_(sums)
 
 

@@ -75,25 +75,26 @@ class _Ranges(fx.Interpreter):
         return step, round(-low / step)
 
 
-def _gains(layer: FusedConv) -> bool:
-    """A quarter of the products in bfloat16 take less time than all of them in eight bits."""
-    return not (isinstance(layer, WinogradConv) and layer.dtype == torch.bfloat16)
+def _worth_coding(graph: fx.Graph) -> list[fx.Node]:
+    """The convolutions to run in eight bits. In the first stage, those would lose faint detail."""
+    convs = [node for node in graph.nodes if isinstance(layer_of(node), FusedConv)]
+    # A stage begins with whatever reads the input of its shortcut.
+    shortcuts = [node for node in convs if layer_of(node).activation == "none"]
+    starts = [[each.args[0] for each in convs].index(node.args[0]) for node in shortcuts]
+    device = layer_of(convs[0]).device
+    if device.dtype != torch.bfloat16 or not device.bound_by_arithmetic:
+        return convs[starts[-3] :]
+    # In bfloat16, going by tiles and skipping the last stage's zeros both take less time.
+    return [n for n in convs[starts[-3] : starts[-1]] if not isinstance(layer_of(n), WinogradConv)]
 
 
 @torch.inference_mode()
 def quantize(network: fx.GraphModule, images: Tensor) -> None:
-    """Convert a result of `tune` in place, with the ranges that (B, 3, H, W) `images` give.
-
-    The first stage stays as it is: eight bits would lose faint detail there.
-    """
+    """Convert a result of `tune` in place, with the ranges that (B, 3, H, W) `images` give."""
     observed, graph = _Ranges(network), network.graph
     for image in images.split(1):
         observed.run(image)
-    convs = [node for node in graph.nodes if isinstance(layer_of(node), FusedConv)]
-    # The second stage begins with whatever reads the input of the first strided shortcut.
-    shortcut = next(n for n in convs if layer_of(n).geometry[:2] == ((0, 0), (2, 2)))
-    second = min(map(convs.index, shortcut.all_input_nodes[0].users))
-    chosen = [node for node in convs[second:] if _gains(layer_of(node))]
+    chosen = _worth_coding(graph)
     dtype = layer_of(chosen[0]).dtype
     # Where only floats are wanted, a kernel that adds no residual can give them itself.
     coded = [n for n in chosen if len(n.args) == 2 or any(user in chosen for user in n.users)]

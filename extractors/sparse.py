@@ -1,6 +1,6 @@
 """Layers that skip the zeros that a ReLU left in their input, when those are much of it.
 
-From a trained ResNet's second stage on, half to nine tenths of the values are zero.
+From a trained ResNet's second stage on, four to nine values in ten are zero.
 """
 
 import math

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from itertools import repeat
@@ -19,6 +20,8 @@ from vidgraph.pipeline.video.reading import open_video
 
 from ..quality.edits import labels
 from ..report import Row, main, seconds
+
+BACKENDS, COPIES = ("opencv", "pyav"), 4
 
 
 def scan_file(path: Path) -> Scan:
@@ -47,7 +50,7 @@ def run(data: Path) -> Iterator[Row]:
             *(
                 lambda each=each, name=name: list(each(peer_scan, paths, repeat(name)))
                 for each in (map, pool.map)
-                for name in ("opencv", "pyav")
+                for name in BACKENDS
             ),
         ]
         best = np.min([[seconds(work) for work in contenders] for _ in range(3)], axis=0)
@@ -63,6 +66,28 @@ def run(data: Path) -> Iterator[Row]:
             f"PySceneDetect's faster back end, {peer}: {theirs:.2f} s",
             f"{theirs / ours:.1f}x",
         )
+    yield larger_corpus(paths)
+
+
+def larger_corpus(paths: list[Path]) -> Row:
+    """Copies of the same videos, so that starting our processes counts for less."""
+    with TemporaryDirectory() as folder:
+        copies = [
+            Path(shutil.copy(path, f"{folder}/{copy}-{path.name}"))
+            for copy in range(COPIES)
+            for path in paths
+        ]
+        contenders: list[Callable[[], object]] = [
+            lambda: extract_shots(copies),
+            *(lambda name=name: [peer_scan(path, name) for path in copies] for name in BACKENDS),
+        ]
+        ours, *looped = np.min([[seconds(work) for work in contenders] for _ in range(2)], axis=0)
+    return Row(
+        f"The shot scan of {len(copies)} videos, `extract`",
+        f"{ours:.2f} s",
+        f"PySceneDetect's faster back end, in a loop: {min(looped):.2f} s",
+        f"{min(looped) / ours:.1f}x",
+    )
 
 
 if __name__ == "__main__":

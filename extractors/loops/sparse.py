@@ -15,8 +15,9 @@ from .compiling import Loop, helper
 from .sparse_steps import BLOCK, INTERLEAVED, LISTED, add_two, list_used
 from .vectors import load, maximum, prefetch, scratch, store
 
-TILE = 256  # pixels
+TILE = 128  # pixels
 AHEAD = 8  # pixels; they lie too far apart for the processor to fetch them by itself
+LINE = 32  # bfloat16 values in a cache line
 RUN_BYTES = 256  # of a pixel's channels
 
 
@@ -45,7 +46,7 @@ def _list_tile(maps: Any, first: int, count: int, stride: int, shape: Any, lists
         for pixel in range(count):
             row, column = y * stride + down_by, x * stride + right_by
             if 0 <= row < height and 0 <= column < width:
-                for c in range(0, run, 64 // maps.itemsize):
+                for c in range(0, run, LINE):
                     prefetch(maps, (image, row, column + AHEAD * stride, channel + c))
                 for c in range(0, run, LISTED):
                     place = image, row, column, channel + c
@@ -95,7 +96,7 @@ def convolve(
                         store(partial, (pixel * BLOCK,), sums)
                         continue
                     place = first + pixel, block * BLOCK
-                    for c in range(0, BLOCK, 64 // result.itemsize):
+                    for c in range(0, BLOCK, LINE):
                         prefetch(result, (first + pixel + AHEAD, block * BLOCK + c))
                     if add:
                         sums = sums + load(result, place, BLOCK)

@@ -128,7 +128,9 @@ def _elementwise(combine: Callable[[Any, Any, Any], Any]) -> Any:
             def as_row(value: Any, kind: Any) -> Any:
                 if kind == vector:
                     return value
-                return repeated(build, context.cast(build, value, kind, types.float32), vector.width)
+                return repeated(
+                    build, context.cast(build, value, kind, types.float32), vector.width
+                )
 
             return combine(build, *map(as_row, args, signature.args))
 

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -13,6 +14,7 @@ from vidgraph.extractors.detectors.detr import Detr, input_size
 from vidgraph.extractors.detectors.detr_files import detr_labels, detr_weights
 from vidgraph.extractors.device import Device
 from vidgraph.extractors.errors import ModelError
+from vidgraph.extractors.quantization import Int8Conv
 from vidgraph.extractors.weights import timm_file
 
 MODEL, SIZE = "facebook/detr-resnet-50", 480
@@ -70,6 +72,14 @@ def test_a_folder_that_transformers_saved(tmp_path, backbone, original_names):
     assert detr_labels(str(tmp_path)) == ["LABEL_0", "LABEL_1"]
     ours = Detr(str(tmp_path), None, 96, Device.choose("cpu", "float32"))
     check_against_stock(ours, stock, real_frames()[:1])
+    if not torch.cpu._is_vnni_supported():
+        return
+    int8, expected = Device.choose("cpu", "int8"), ours.encode(real_frames()).late.values
+    for device in (int8, replace(int8, dtype=torch.float32)):  # the second has no bfloat16
+        coarse = Detr(str(tmp_path), None, 96, device)
+        assert any(isinstance(layer, Int8Conv) for layer in coarse.trunk.children())
+        found = coarse.encode(real_frames()).late.values
+        assert (found - expected).norm() < 0.1 * expected.norm()
 
 
 def test_input_sizes_are_those_of_transformers():
