@@ -1,12 +1,14 @@
 """Readers for the annotation files of NExT-QA, ActivityNet Captions, VQA v2, MSR-VTT and VATEX."""
 
-import csv
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from vidgraph.manifests.errors import ManifestError
+from vidgraph.manifests.tables import column_key, read_table
 
 
 class AnnotationError(ValueError):
@@ -30,9 +32,11 @@ Reader = Callable[[Sequence[Path]], list[Row]]
 def _reading(path: Path, layout: str) -> Iterator[None]:
     try:
         yield
+    except ManifestError as error:
+        raise AnnotationError(str(error)) from error
     except KeyError as error:
         raise AnnotationError(f"{path} is not in {layout}'s layout: no field {error}") from error
-    except (OSError, ValueError, TypeError, AttributeError, csv.Error) as error:
+    except (OSError, ValueError, TypeError, AttributeError) as error:
         raise AnnotationError(f"{path} cannot be read as {layout}: {error}") from error
 
 
@@ -40,17 +44,17 @@ def _json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
-def _table(path: Path) -> Iterator[dict[str, str]]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        # Spreadsheets in many locales save "CSV" with semicolons.
-        delimiter = max(",;\t", key=file.readline().count)
-        file.seek(0)
-        reader = csv.DictReader(file, delimiter=delimiter)
-        for record in reader:
-            if None in record or None in record.values():
-                raise ValueError(f"line {reader.line_num} has not as many fields as the header")
-            if any(record.values()):
-                yield {key.strip(): value.strip() for key, value in record.items()}
+def _table(path: Path, *names: str) -> Iterator[list[str]]:
+    """The cells of these columns, from a table that is read as a manifest would be."""
+    table = read_table(str(path), [column_key(name) for name in names])
+    places = {column_key(column): place for place, column in enumerate(table.columns)}
+    if lacking := [name for name in names if column_key(name) not in places]:
+        raise KeyError(lacking[0])
+    for number, row in table.rows:
+        cells = [row[places[column_key(name)]] for name in names]
+        if "" in cells:
+            raise ValueError(f"{table.unit} {number} has no {names[cells.index('')]}")
+        yield cells
 
 
 def read_nextqa(paths: Sequence[Path]) -> list[Row]:
@@ -58,12 +62,11 @@ def read_nextqa(paths: Sequence[Path]) -> list[Row]:
     rows = []
     for path in paths:
         with _reading(path, "NExT-QA"):
-            for record in _table(path):
-                choices = {str(number): record[f"a{number}"] for number in range(5)}
-                if record["answer"] not in choices:
-                    raise ValueError(f"the answer {record['answer']!r} is not one of 0 to 4")
-                right = (choices[record["answer"]],)
-                rows.append(Row(record["video"], record["question"], right, (*choices.values(),)))
+            columns = "a0", "a1", "a2", "a3", "a4", "video", "question", "answer"
+            for *choices, video, question, answer in _table(path, *columns):
+                if answer not in set("01234"):
+                    raise ValueError(f"the answer {answer!r} is not one of 0 to 4")
+                rows.append(Row(video, question, (choices[int(answer)],), tuple(choices)))
     return rows
 
 
@@ -105,7 +108,7 @@ def read_msrvtt(paths: Sequence[Path]) -> list[Row]:
             if path.suffix.lower() == ".json":
                 rows += [Row(r["video_id"], r["caption"]) for r in _json(path)["sentences"]]
             else:
-                rows += [Row(r["video_id"], r["sentence"]) for r in _table(path)]
+                rows += [Row(video, text) for video, text in _table(path, "video_id", "sentence")]
     return rows
 
 

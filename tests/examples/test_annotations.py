@@ -31,6 +31,7 @@ def test_nextqa_keeps_ids_as_text_and_names_the_right_choice(tmp_path):
         "video_id,sentence\nvideo1,a café\n",
         "\ufeffvideo_id;sentence\r\nvideo1;a café\r\n;\r\n",
         "video_id\tsentence\nvideo1\t a café \n\n",
+        "Test split\n\nVideo ID,Sentence\nvideo1,a café\n",
     ],
 )
 def test_msrvtt_reads_the_same_however_it_was_saved(tmp_path, content):
@@ -64,7 +65,9 @@ def test_vatex_pairs_only_the_last_five_captions(tmp_path):
 @pytest.mark.parametrize(
     ("read", "content", "cause"),
     [
+        (read_nextqa, "video,question\nv,s\n", "no field 'a0'"),
         (read_nextqa, "video_id,sentence\nv,s\n", "no field 'a0'"),
+        (read_nextqa, NEXTQA + "1,9,64,48,why,2,1,CW,a,b,c\n", "line 2 has no a3"),
         (read_nextqa, NEXTQA + "1,9,64,48,why,5,1,CW,a,b,c,d,e\n", "'5' is not one of 0 to 4"),
         (read_msrvtt, "video_id,sentence\nv,unquoted, comma\n", "line 2"),
         (read_activitynet, '{"v": {"timestamps"', "cannot be read as ActivityNet"),
