@@ -1,10 +1,11 @@
-"""Running the convolutions of a tuned residual network in 8-bit integers, with AVX-512 VNNI."""
+"""Running tuned layers in 8-bit integers, with AVX-512 VNNI."""
 
 from typing import Any
 
 import torch
 from torch import Tensor, fx, nn
 
+from .device import Device
 from .kernels import FusedConv
 from .patterns import convert_for, layer_of
 from .winograd import WinogradConv
@@ -34,15 +35,38 @@ class Int8Conv(nn.Module):
         # Left plain, as `qconv_prepack` often picks a layout that the kernel then has to undo.
         self.weight = integers.to_mkldnn()
 
-    def forward(self, x: Tensor, residual: Tensor | None = None, reuse: bool = False) -> Tensor:
+    def forward(
+        self, x: Tensor, residual: Any = None, reuse: bool = False, source: Coding | None = None
+    ) -> Tensor:
         conv = torch.ops.onednn.qconv2d_pointwise
-        first = (x, *self.source, self.weight, self.steps, self.zeros)
+        first = (x, *(source or self.source), self.weight, self.steps, self.zeros)
         then = (self.bias, *self.geometry, *self.result)
         last: Any = (self.activation, [], "")
         if residual is None:
             return conv(*first, *then, *last)
         total = residual if reuse else residual.clone()  # the kernel always sums in place
         return conv.binary(*first, total, *then, *self.residual, "sum", 1.0, *last)
+
+
+class Int8Linear(nn.Module):
+    """A `FusedLinear` of (B, tokens, C) floats, which it codes by their own range."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, activation: str, device: Device) -> None:
+        super().__init__()
+        shape = nn.Conv2d(1, 1, 1, device="meta")
+        conv = FusedConv(shape, weight[..., None, None], bias, activation, device)
+        self.conv, self.dtype = Int8Conv(conv, (1.0, 0), None, (1.0, 0)), device.dtype
+
+    def forward(self, x: Tensor) -> Tensor:
+        step, zero = _coding(float(x.amin()), float(x.amax()))
+        codes = _rescale(x.mT[:, :, None], 1 / step, float(zero), torch.uint8)
+        return self.conv(codes, source=(step, zero))[:, :, 0].mT
+
+
+def _coding(low: float, high: float) -> Coding:
+    low, high = min(low, 0), max(high, 0)
+    step = max(high - low, 1e-6) / 255
+    return step, round(-low / step)
 
 
 def _rescale(x: Tensor, gain: float, offset: float, dtype: torch.dtype) -> Tensor:
@@ -70,9 +94,7 @@ class _Ranges(fx.Interpreter):
         return value
 
     def coding(self, node: fx.Node) -> Coding:
-        low, high = self.ranges[node]
-        step = max(high - low, 1e-6) / 255
-        return step, round(-low / step)
+        return _coding(*self.ranges[node])
 
 
 def _worth_coding(graph: fx.Graph) -> list[fx.Node]:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from ..attention import attend
 from ..device import Device
 from ..kernels import FusedLinear
+from ..quantization import Int8Linear
 from ..sparse import SparseLinear
 
 
@@ -50,11 +51,12 @@ class Layer(nn.Module):
         if cross:
             self.encoder_attn = Attention(width, heads)
             self.encoder_attn_layer_norm = nn.LayerNorm(width)
-        self.fc1, self.fc2 = nn.Linear(width, hidden), nn.Linear(hidden, width)
+        self.fc1: Any = nn.Linear(width, hidden)
+        self.fc2 = nn.Linear(hidden, width)
         self.final_layer_norm = nn.LayerNorm(width)
 
     def forward(self, x: Tensor, positions: Tensor, *memory: Tensor) -> Tensor:
-        placed = (x + positions).to(self.fc1.weight.dtype)  # once, for queries and keys
+        placed = (x + positions).to(self.fc1.dtype)  # once, for queries and keys
         x = self.self_attn_layer_norm(x + self.self_attn(placed, placed, x))
         if memory:
             x = self.encoder_attn_layer_norm(x + self.encoder_attn(x + positions, *memory))
@@ -91,7 +93,12 @@ class DetrTransformer(nn.Module):
                 has_relu = path.endswith(("fc1", "bbox_predictor.0", "bbox_predictor.1"))
                 activation = "relu" if has_relu else "none"
                 # In the published model, a tenth or less of these layers' input gets past a ReLU.
-                kind = SparseLinear if path.endswith(("fc2", "input_projection")) else FusedLinear
+                is_sparse = path.endswith(("fc2", "input_projection"))
+                kind: Any = SparseLinear if is_sparse else FusedLinear
+                # The other layers are too small to repay coding their input.
+                is_large = path.startswith("encoder") and path.endswith("fc1")
+                if device.precision == "int8" and is_large and layer.in_features % 16 == 0:
+                    kind = Int8Linear
                 fused = kind(layer.weight, layer.bias, activation, exact if is_head else device)
                 self.set_submodule(path, fused)
         self.requires_grad_(False).to(device.torch)
