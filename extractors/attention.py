@@ -9,6 +9,8 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
+from .loops import WIDTH
+
 # Few logits a head do not repay extra calls. Heads go in groups, as many would outgrow the cache.
 FEW_LOGITS, MANY_LOGITS = 1 << 15, 1 << 18
 
@@ -23,7 +25,7 @@ def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     logits = q.shape[2] * k.shape[2]
     if has_fast_attention(q.device, q.dtype) or logits < FEW_LOGITS:
         return F.scaled_dot_product_attention(q, k, v)
-    from .loops.maps import WIDTH, exponentiate
+    from .loops.maps import exponentiate
 
     # Softmax ignores what all keys share, and smaller logits lose less in rounding.
     keys, k = k.shape[2], k.float()

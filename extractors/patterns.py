@@ -8,6 +8,7 @@ from torch import Tensor, fx, nn
 from torch.nn import functional as F
 
 from .kernels import FusedConv
+from .loops import WIDTH
 
 CONVS = (nn.Conv2d, nn.Conv3d)
 ADDITIONS = (operator.add, operator.iadd, torch.add, "add", "add_")
@@ -66,7 +67,7 @@ def is_stem_pool(node: fx.Node) -> bool:
         and (pool.kernel_size, pool.stride, pool.padding, pool.dilation) == (3, 2, 1, 1)
         and not (pool.ceil_mode or pool.return_indices)
         and isinstance(conv := layer_of(node.all_input_nodes[0]), FusedConv)
-        and len(conv.bias) % 16 == 0
+        and len(conv.bias) % WIDTH == 0
     )
 
 

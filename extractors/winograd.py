@@ -16,6 +16,7 @@ from torch.nn import functional as F
 
 from .device import Device
 from .kernels import ACTIVATIONS, FusedConv
+from .loops import WIDTH
 
 TILE, TERMS = 4, 36  # pixels along a tile's side; products for a tile
 POINTS = np.array([1, 0, -1, 2, -0.5])  # they add less rounding error than with (2, -2)
@@ -30,7 +31,7 @@ def suits_winograd(conv: Any, device: Device) -> bool:
     return (
         device.bound_by_arithmetic
         and shape == ((3, 3), (1, 1), (1, 1), (1, 1), 1)
-        and all(channels >= LEAST_CHANNELS and channels % 16 == 0 for channels in sides)
+        and all(channels >= LEAST_CHANNELS and channels % WIDTH == 0 for channels in sides)
     )
 
 

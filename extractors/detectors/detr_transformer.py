@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from ..attention import attend
 from ..device import Device
 from ..kernels import FusedLinear
+from ..loops import WIDTH
 from ..quantization import Int8Linear
 from ..sparse import SparseLinear
 
@@ -97,7 +98,7 @@ class DetrTransformer(nn.Module):
                 kind: Any = SparseLinear if is_sparse else FusedLinear
                 # The other layers are too small to repay coding their input.
                 is_large = path.startswith("encoder") and path.endswith("fc1")
-                if device.precision == "int8" and is_large and layer.in_features % 16 == 0:
+                if device.precision == "int8" and is_large and layer.in_features % WIDTH == 0:
                     kind = Int8Linear
                 fused = kind(layer.weight, layer.bias, activation, exact if is_head else device)
                 self.set_submodule(path, fused)

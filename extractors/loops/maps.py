@@ -1,11 +1,11 @@
-"""Small passes over tensors whose last axis is a multiple of 16."""
+"""Small passes over tensors whose last axis is a multiple of WIDTH."""
 
 from typing import Any
 
+from . import WIDTH
 from .compiling import Loop, helper
 from .vectors import as_exponent, greatest, load, maximum, store, total
 
-WIDTH = 16
 # Adding this rounds a float32 to an integer, and leaves the exponent of 2 ** it in the lowest bits.
 _ROUNDER = 2.0**23 + 127
 

@@ -1,15 +1,14 @@
 """The transforms of Winograd's F(4 x 4, 3 x 3), for the points 1, 0, -1, 2, -1/2 and infinity.
 
-Maps are (B, H, W, C) with C a multiple of 16. Their tiles are numbered in reading order, and
+Maps are (B, H, W, C) with C a multiple of WIDTH. Their tiles are numbered in reading order, and
 (T, 36, C) holds the terms of T tiles from number `first` on.
 """
 
 from typing import Any
 
+from . import WIDTH
 from .compiling import Loop, helper
 from .vectors import load, maximum, scratch, store
-
-WIDTH = 16
 
 
 @helper
