@@ -48,7 +48,7 @@ build/detectron2/.installed: environment-detectron2.yml pyproject.toml
 
 test-detectron2: build/detectron2/.installed
 	build/detectron2/bin/python -c "import detectron2"
-	build/detectron2/bin/python -m pytest tests/extractors/detectors/test_detectron2_rcnn.py
+	build/detectron2/bin/python -m pytest tests/extractors/objects/detectors/test_detectron2_rcnn.py
 
 # Seeded weights, no network and no Ray.
 test-gpu: .venv/.dev

@@ -5,11 +5,11 @@ from typing import Any
 
 # Imported on first use, so that reading a store never loads Ray, a decoder or a model.
 _PUBLIC = {
-    "Dataset": ".store.dataset",
-    "collate": ".store.dataset",
+    "Dataset": ".store.training.dataset",
+    "collate": ".store.training.dataset",
     "extract": ".jobs.extract",
     "open": ".store.reader",
-    "read_frames": ".pipeline.video.reading",
+    "read_frames": ".pipeline.video.sources",
     "scene_graph": ".extractors.graphs.scene",
 }
 __all__ = list(_PUBLIC)

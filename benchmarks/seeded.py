@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 from torch import nn
 
 from examples.world.clips import write_video
-from vidgraph.extractors.dead_leaves import dead_leaves
+from vidgraph.extractors.optimize.dead_leaves import dead_leaves
 
 from .speed.stock import Workload
 

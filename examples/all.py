@@ -13,7 +13,7 @@ import torch
 import transformers
 
 import vidgraph
-from vidgraph.extractors.cores import usable_cores
+from vidgraph.extractors.runtime.cores import usable_cores
 
 from . import lean, ovp, skill_concept, vgt, vret
 from .options import Options, Scores

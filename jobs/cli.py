@@ -123,8 +123,8 @@ def extract(dry_run: bool, page: str | None, **options: Any) -> None:
             del options[running_only]
         return click.echo(describe_run(**options))
 
+    from ..store.maintenance.summary import describe, summarise
     from ..store.reader import open as open_store
-    from ..store.summary import describe, summarise
     from .extract import extract
 
     outcome = extract(**options)
@@ -161,7 +161,7 @@ def _list(causes: Mapping[str, str], hint: str = "") -> None:
 @recipe_options
 def download(recipe: str, settings: dict[str, Any], only: str) -> None:
     """Fetch a recipe's weights into the cache, for nodes that have no network."""
-    from ..pipeline.recipe import load_recipe
+    from ..pipeline.planning.recipe import load_recipe
 
     for name, stage in load_recipe(recipe, settings, only).items():
         for key, digest in stage.weights().items():
@@ -174,8 +174,8 @@ def download(recipe: str, settings: dict[str, Any], only: str) -> None:
 @click.option("--failures", is_flag=True, help="List every failed video with its cause.")
 def info(store: str, as_json: bool, failures: bool) -> None:
     """Say what a store holds."""
+    from ..store.maintenance.summary import describe, summarise
     from ..store.reader import open as open_store
-    from ..store.summary import describe, summarise
 
     opened = open_store(store)
     if as_json:
@@ -191,7 +191,7 @@ def info(store: str, as_json: bool, failures: bool) -> None:
 @click.argument("store")
 def verify(store: str) -> None:
     """Check every byte. Damaged videos are withdrawn, so that extracting again repairs them."""
-    from ..store.verify import verify
+    from ..store.maintenance.verify import verify
 
     findings = verify(store)
     for line in [*(f"{i}: {cause}" for i, cause in findings.damaged.items()), *findings.faults]:
@@ -206,7 +206,7 @@ def verify(store: str) -> None:
 @click.argument("store")
 def compact(store: str) -> None:
     """Merge small parts. Safe beside readers and writers, and if killed."""
-    from ..store.compaction import compact
+    from ..store.maintenance.compaction import compact
 
     done = compact(store)
     click.echo(

@@ -6,12 +6,12 @@ from contextlib import closing
 from statistics import fmean
 from typing import Any
 
-from ..extractors.cores import usable_cores
-from ..pipeline.decoder_process import Ended, Opened
-from ..pipeline.decoders import Decoders
-from ..pipeline.plan import Plan
-from ..pipeline.recipe import Stages, load_recipe
-from ..store.summary import format_bytes
+from ..extractors.runtime.cores import usable_cores
+from ..pipeline.execution.decoder_pool import Decoders
+from ..pipeline.execution.decoder_process import Ended, Opened
+from ..pipeline.planning.plan import Plan
+from ..pipeline.planning.recipe import Stages, load_recipe
+from ..store.maintenance.summary import format_bytes
 from .extract import plan_run
 
 PROBES = 24

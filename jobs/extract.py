@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, Any
 from ..manifests.corpus import read_corpus
 from ..manifests.entry import Entry
 from ..pipeline.errors import RecipeError
-from ..pipeline.plan import Plan, Shard, make_plan
-from ..pipeline.recipe import Stages, load_recipe, stage_names
-from ..pipeline.specs import new_spec
-from ..pipeline.worker import Job
+from ..pipeline.execution.worker import Job
+from ..pipeline.planning.differences import new_spec
+from ..pipeline.planning.plan import Plan, Shard, make_plan
+from ..pipeline.planning.recipe import Stages, load_recipe, stage_names
 from ..store import reader
-from ..store.files import folder_at
+from ..store.format.files import folder_at
 from ..store.writer import Writer, check_target, declare
 from .interrupts import deferred_signals
-from .local_runner import LocalRunner
+from .runners.local import LocalRunner
 
 if TYPE_CHECKING:
-    from .ray_runner import RayRunner
+    from .runners.ray_actors import RayRunner
 
 Location = str | os.PathLike[str]
 
@@ -113,10 +113,10 @@ def _start(
         ray = "local"
     if not ray:
         return stack.enter_context(closing(LocalRunner(job, device)))
-    from .local_ray import ray_session
+    from .runners.ray_session import ray_session
 
     stack.enter_context(ray_session(ray))
-    from .ray_runner import RayRunner
+    from .runners.ray_actors import RayRunner
 
     return stack.enter_context(closing(RayRunner(job, plan.digests, device, cores)))
 

@@ -13,10 +13,10 @@ from ..manifests.stamps import stamps
 from ..pipeline.errors import VideoError
 from ..pipeline.stages.frames import FOLDER_FPS
 from ..pipeline.video.reader import Pixels
-from ..pipeline.video.reading import Renumbered, open_video
-from ..store.files import Url
+from ..pipeline.video.sources import Renumbered, open_video
+from ..store.format.files import Url
+from ..store.format.spec import Source
 from ..store.reader import Record, Store
-from ..store.spec import Source
 from ..store.viewer.page import COUNT, write_page
 
 

@@ -19,7 +19,7 @@ from ..manifests.entry import Entry
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from ..extractors.device import Device
+    from ..extractors.runtime.device import Device
     from ..extractors.shots.scan import Scan
 
 Arrays = dict[str, NDArray[Any]]

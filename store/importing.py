@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .encoding import storable
 from .errors import StoreError
-from .files import Url
+from .format.encoding import storable
+from .format.files import Url
+from .format.spec import FRAMES, StageSpec
 from .reader import Store
-from .spec import FRAMES, StageSpec
 from .writer import Writer, declare
 
 COMMIT_BYTES = 128 << 20

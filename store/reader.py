@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from .catalogue import Catalogue
 from .errors import ChangedError, StoreError
-from .files import Url, folder_at
-from .parts import RETRACTED, Part
-from .snapshot import Snapshot
-from .spec import FRAMES, Source, StageSpec
+from .format.catalogue import Catalogue
+from .format.files import Url, folder_at
+from .format.parts import RETRACTED, Part
+from .format.snapshot import Snapshot
+from .format.spec import FRAMES, Source, StageSpec
 
 T = TypeVar("T")
 _ATTEMPTS = 5  # each lost only to a compaction that finished during the one before

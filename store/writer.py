@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .catalogue import (
+from .errors import StoreError
+from .format.catalogue import (
     FAILURES,
     FAILURES_EDITION,
     Catalogue,
@@ -18,13 +19,12 @@ from .catalogue import (
     declare,
     split_name,
 )
-from .encoding import METADATA, as_bytes, checksum, group, hash64, storable
-from .errors import StoreError
-from .files import Url, folder_at
-from .parts import RETRACTED, Clock, Column, write_part
+from .format.encoding import METADATA, as_bytes, checksum, group, hash64, storable
+from .format.files import Url, folder_at
+from .format.parts import RETRACTED, Clock, Column, write_part
+from .format.snapshot import basis_of
+from .format.spec import FRAMES, Source, StageSpec
 from .reader import Record, Store
-from .snapshot import basis_of
-from .spec import FRAMES, Source, StageSpec
 
 __all__ = ["Writer", "check_target", "declare"]
 

@@ -2,6 +2,6 @@
 
 import os
 
-from vidgraph.jobs.local_ray import LOOPBACK
+from vidgraph.jobs.runners.ray_session import LOOPBACK
 
 os.environ.update(LOOPBACK, AWS_EC2_METADATA_DISABLED="true")

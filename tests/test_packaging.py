@@ -40,7 +40,7 @@ def test_imports_run_one_way(layer):
 
 def test_planning_and_decoder_processes_import_no_heavy_library():
     program = (
-        "import sys, vidgraph.jobs.cli, vidgraph.jobs.extract, vidgraph.pipeline.video.reading\n"
+        "import sys, vidgraph.jobs.cli, vidgraph.jobs.extract, vidgraph.pipeline.video.sources\n"
         "print(*{'torch', 'ray', 'scipy', 'timm', 'zarr'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == []

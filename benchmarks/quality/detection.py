@@ -14,9 +14,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 import vidgraph
-from vidgraph.extractors.detectors.detr import Detr
-from vidgraph.extractors.device import Device
-from vidgraph.extractors.frame_network import FrameNetwork
+from vidgraph.extractors.embeddings.frame_network import FrameNetwork
+from vidgraph.extractors.objects.detectors.detr.detector import Detr
+from vidgraph.extractors.runtime.device import Device
 
 from ..report import Row, main
 from ..speed.networks import NETWORKS, has_weights

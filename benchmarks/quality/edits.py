@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from examples.world.clips import write_video
-from vidgraph.pipeline.video.reading import open_video
+from vidgraph.pipeline.video.sources import open_video
 
 Frames = NDArray[np.uint8]  # (n, H, W, 3)
 

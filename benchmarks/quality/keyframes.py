@@ -12,10 +12,10 @@ import torch
 from numpy.typing import NDArray
 
 import vidgraph
-from vidgraph.extractors.device import Device
-from vidgraph.extractors.frame_network import FrameNetwork
+from vidgraph.extractors.embeddings.frame_network import FrameNetwork
+from vidgraph.extractors.runtime.device import Device
 from vidgraph.pipeline.stages.frames import FramesSettings
-from vidgraph.pipeline.video.reading import open_video
+from vidgraph.pipeline.video.sources import open_video
 
 from ..report import Row, main
 from .edits import FIRST_SEED, FPS, labels, save, single_shots, splice

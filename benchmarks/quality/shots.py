@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from scenedetect import AdaptiveDetector, ContentDetector, detect
 
-from vidgraph.pipeline.video.reading import open_video
+from vidgraph.pipeline.video.sources import open_video
 
 from ..report import Row, main
 from ..speed.scan import scan_file

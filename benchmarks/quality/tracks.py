@@ -18,7 +18,7 @@ from trackers import ByteTrackTracker
 from trackeval.metrics import HOTA, Identity
 
 import vidgraph
-from vidgraph.extractors.boxes import iou
+from vidgraph.extractors.objects.boxes import iou
 from vidgraph.extractors.tracking.assignment import match
 from vidgraph.manifests.entry import Entry
 from vidgraph.pipeline.stage import Arrays, Video

@@ -21,7 +21,7 @@ import zarr
 from torch.utils.data import DataLoader
 
 import vidgraph
-from vidgraph.store.spec import Source, StageSpec
+from vidgraph.store.format.spec import Source, StageSpec
 from vidgraph.store.writer import Writer, declare
 
 from ..report import Row, main, seconds

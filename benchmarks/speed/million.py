@@ -12,14 +12,14 @@ import numpy as np
 
 from vidgraph.manifests.entry import Entry
 from vidgraph.manifests.stamps import stamps
-from vidgraph.pipeline.recipe import load_recipe
-from vidgraph.pipeline.specs import new_spec
-from vidgraph.store.catalogue import Catalogue, declare
-from vidgraph.store.encoding import as_bytes, checksum, hash64
-from vidgraph.store.files import folder_at
-from vidgraph.store.parts import Clock, Column, write_part
-from vidgraph.store.snapshot import basis_of
-from vidgraph.store.spec import Source, StageSpec
+from vidgraph.pipeline.planning.differences import new_spec
+from vidgraph.pipeline.planning.recipe import load_recipe
+from vidgraph.store.format.catalogue import Catalogue, declare
+from vidgraph.store.format.encoding import as_bytes, checksum, hash64
+from vidgraph.store.format.files import folder_at
+from vidgraph.store.format.parts import Clock, Column, write_part
+from vidgraph.store.format.snapshot import basis_of
+from vidgraph.store.format.spec import Source, StageSpec
 
 from ..report import Row, main
 
@@ -104,10 +104,11 @@ def run(data: Path) -> Iterator[Row]:
             "plan = plan_run(corpus, url, load_recipe(), (), None, None, (0, 1))\n"
             f"assert (plan.complete, len(plan.tasks)) == ({VIDEOS}, {LEFT})"
         )
-        info = "from vidgraph.store.summary import *; describe(summarise(vidgraph.open(url)))"
+        info = "from vidgraph.store.maintenance.summary import *\n"
+        info += "describe(summarise(vidgraph.open(url)))"
         for work, code in {
             "plan a resume": plan,
-            "compact": "from vidgraph.store.compaction import compact; compact(url)",
+            "compact": "from vidgraph.store.maintenance.compaction import compact; compact(url)",
             "open, and read one": f"vidgraph.open(url)[{entries[0].id!r}]['objects/labels']",
             "open, and list the ids": f"assert len(vidgraph.open(url).ids) == {VIDEOS}",
             "summarise": info,

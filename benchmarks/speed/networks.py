@@ -18,12 +18,12 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from vidgraph import read_frames
-from vidgraph.extractors.detectors.detr import Detr
-from vidgraph.extractors.device import Device
+from vidgraph.extractors.embeddings.frame_network import FrameNetwork
 from vidgraph.extractors.errors import ModelError
-from vidgraph.extractors.frame_network import FrameNetwork
-from vidgraph.extractors.tuning import tune
-from vidgraph.extractors.weights import timm_file
+from vidgraph.extractors.objects.detectors.detr.detector import Detr
+from vidgraph.extractors.optimize.tuning import tune
+from vidgraph.extractors.runtime.device import Device
+from vidgraph.extractors.runtime.weights import timm_file
 
 from ..report import Row, main, seconds
 from ..seeded import seeded_network

@@ -15,13 +15,13 @@ import torch
 from numpy.typing import NDArray
 
 from vidgraph import read_frames
-from vidgraph.extractors.detectors import torchvision_models
-from vidgraph.extractors.detectors.choice import Choice
-from vidgraph.extractors.detectors.families import family_of
-from vidgraph.extractors.detectors.files import detectron2_files
-from vidgraph.extractors.device import Device
-from vidgraph.extractors.objects import ObjectFinder
-from vidgraph.extractors.selection import Selection
+from vidgraph.extractors.objects.detectors.choice import Choice
+from vidgraph.extractors.objects.detectors.families import family_of
+from vidgraph.extractors.objects.detectors.files import detectron2_files
+from vidgraph.extractors.objects.detectors.torchvision import models as torchvision_models
+from vidgraph.extractors.objects.finder import ObjectFinder
+from vidgraph.extractors.objects.selection import Selection
+from vidgraph.extractors.runtime.device import Device
 
 from ..report import Row, main, seconds
 from .stock import in_fresh_process
@@ -87,7 +87,7 @@ def _torchvision(choice: Choice) -> Callable[[Frames], int]:
 def _detectron2(choice: Choice) -> Callable[[Frames], int]:
     from detectron2.engine import DefaultPredictor
 
-    from vidgraph.extractors.detectors.detectron2_models import read_config
+    from vidgraph.extractors.objects.detectors.detectron2.models import read_config
 
     Path(str(choice.weights)).touch()
     config = read_config(detectron2_files(choice)["config"])

@@ -16,7 +16,7 @@ import psutil
 from numpy.typing import NDArray
 
 import vidgraph
-from vidgraph.jobs.local_ray import ray_session
+from vidgraph.jobs.runners.ray_session import ray_session
 
 from ..report import Row, main
 from .stock import in_fresh_process

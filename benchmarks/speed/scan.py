@@ -14,9 +14,9 @@ import numpy as np
 from scenedetect import ContentDetector, detect
 
 import vidgraph
-from vidgraph.extractors.cores import usable_cores
+from vidgraph.extractors.runtime.cores import usable_cores
 from vidgraph.extractors.shots.scan import THUMBNAIL, Scan, Scanner
-from vidgraph.pipeline.video.reading import open_video
+from vidgraph.pipeline.video.sources import open_video
 
 from ..quality.edits import labels
 from ..report import Row, main, seconds

@@ -17,8 +17,8 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchvision.ops import box_iou, roi_align
 
-from vidgraph.extractors.cores import usable_cores
-from vidgraph.extractors.weights import timm_file
+from vidgraph.extractors.runtime.cores import usable_cores
+from vidgraph.extractors.runtime.weights import timm_file
 
 from ..report import seconds
 

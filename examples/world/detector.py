@@ -10,7 +10,7 @@ import torch
 from filelock import FileLock
 from torch import Tensor
 
-from vidgraph.extractors.detectors.torchvision_models import Config, build
+from vidgraph.extractors.objects.detectors.torchvision.models import Config, build
 
 from .shapes import KINDS, SIZE, draw, scatter
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..boxes import TINY, centre, gap, size
+from ..objects.boxes import TINY, centre, gap, size
 
 MOTION = ("approaches", "moves away from", "moves with")
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..boxes import centre, coverage, gap, iou, sides, size
+from ..objects.boxes import centre, coverage, gap, iou, sides, size
 
 LABEL_BLOCKS = 4  # the subject, what it touches, the object, and what that touches
 _CONTEXT = 3  # touched things that count

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..boxes import stabilise
+from ..objects.boxes import stabilise
 from .model import VCOCO, PredicateModel, load_model
 from .motion import MOTION, motion_scores, velocities
 from .spatial import SPATIAL, neighbours, spatial_scores

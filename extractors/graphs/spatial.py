@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..boxes import TINY, area, centre, coverage, gap, shared_extent, sides, size
+from ..objects.boxes import TINY, area, centre, coverage, gap, shared_extent, sides, size
 
 SPATIAL = ("left of", "right of", "above", "below", "within", "overlaps", "near")
 

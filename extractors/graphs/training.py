@@ -9,8 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from ..boxes import centre, iou, sides, size
 from ..errors import ModelError
+from ..objects.boxes import centre, iou, sides, size
 from .model import PredicateModel, logits
 from .pairs import LABEL_BLOCKS, add_clutter, model_inputs
 from .relations import Scene

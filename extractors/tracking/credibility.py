@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..boxes import area, coverage
+from ..objects.boxes import area, coverage
 from .sightings import Sightings
 
 _SURE = 0.95  # a box with this score is never taken for an echo

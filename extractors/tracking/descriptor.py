@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..detectors.base import FeatureMap
-from ..pooling import roi_mean
+from ..objects.detectors.base import FeatureMap
+from ..objects.pooling import roi_mean
 from .appearance import BANDS, WIDTH
 
 _BINS = 8  # for each of brightness, red-green and yellow-blue

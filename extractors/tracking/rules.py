@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..boxes import centre, iou, sides, size, stabilise
+from ..objects.boxes import centre, iou, sides, size, stabilise
 from .appearance import fit_metric, unit
 from .sightings import Sightings
 

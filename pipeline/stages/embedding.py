@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import PositiveInt
 
-from ...extractors.weights import digest, timm_file
+from ...extractors.runtime.weights import digest, timm_file
 from ..stage import Arrays, Batch, Runtime, Settings, Stage, Video
 
 
@@ -36,7 +36,7 @@ class EmbeddingStage(Stage[E]):
         return {"weights": digest(file)}
 
     def setup(self, runtime: Runtime) -> None:
-        from ...extractors.frame_network import FrameNetwork
+        from ...extractors.embeddings.frame_network import FrameNetwork
 
         s = self.settings
         self.network = runtime.shared(

@@ -7,7 +7,7 @@ from pydantic import Field
 from ...extractors.graphs.model import VCOCO, load_model
 from ...extractors.graphs.scene import NEIGHBOURS, GraphBuilder
 from ...extractors.graphs.spans import spans
-from ...extractors.weights import digest, local_file
+from ...extractors.runtime.weights import digest, local_file
 from ..stage import Arrays, Runtime, Settings, Stage, Video
 
 

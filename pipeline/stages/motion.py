@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from ...extractors.motion_files import NETWORKS, motion_file
-from ...extractors.weights import digest
+from ...extractors.embeddings.motion_files import NETWORKS, motion_file
+from ...extractors.runtime.weights import digest
 from ..stage import Arrays, Batch, Runtime, Settings, Stage, Timeline, Video
 
 
@@ -51,7 +51,7 @@ class MotionStage(Stage[MotionSettings]):
         return {"weights": digest(motion_file(self.settings.model, self.settings.weights))}
 
     def setup(self, runtime: Runtime) -> None:
-        from ...extractors.motion import MotionNetwork
+        from ...extractors.embeddings.motion import MotionNetwork
 
         settings = self.settings
         key = settings.model, settings.weights, settings.window, settings.size

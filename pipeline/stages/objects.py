@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from ...extractors.detectors.choice import Choice
-from ...extractors.detectors.families import family_of
 from ...extractors.errors import ModelError
-from ...extractors.labels import labels_file, renamed
-from ...extractors.selection import OVERLAP, Selection
+from ...extractors.objects.detectors.choice import Choice
+from ...extractors.objects.detectors.families import family_of
+from ...extractors.objects.labels import labels_file, renamed
+from ...extractors.objects.selection import OVERLAP, Selection
+from ...extractors.runtime.weights import digest, timm_file
 from ...extractors.tracking.appearance import BANDS, WIDTH
-from ...extractors.weights import digest, timm_file
 from ...manifests.boxes import read_boxes
 from ..errors import VideoError
 from ..stage import Arrays, Batch, Runtime, Settings, Stage, Video
@@ -82,8 +82,8 @@ class ObjectsStage(Stage[ObjectsSettings]):
         return {"labels": [*labels, GIVEN_LABEL]}
 
     def setup(self, runtime: Runtime) -> None:
-        from ...extractors.objects import ObjectFinder
-        from ...extractors.regions import RegionNetwork
+        from ...extractors.objects.finder import ObjectFinder
+        from ...extractors.objects.regions import RegionNetwork
 
         settings, device = self.settings, runtime.device
         detector = family_of(settings.model).load(self.choice, device)

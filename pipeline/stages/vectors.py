@@ -3,9 +3,9 @@
 import logging
 from pathlib import Path
 
+from ...extractors.embeddings.glove import label_vectors
 from ...extractors.errors import ModelError
-from ...extractors.glove import label_vectors
-from ...extractors.weights import HOW_TO_SUPPLY, digest, hub_file, local_file
+from ...extractors.runtime.weights import HOW_TO_SUPPLY, digest, hub_file, local_file
 from ..stage import Arrays, Settings, Stage, Video, Vocabulary
 
 log = logging.getLogger(__name__)

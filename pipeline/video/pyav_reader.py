@@ -14,8 +14,8 @@ import numpy as np
 from av.video.frame import VideoFrame
 
 from ..errors import VideoError
-from .decoding import Doubt, Pass
 from .display import Decoded, Display
+from .forward_pass import Doubt, Pass
 from .index import Integers, build_index, remembered_index
 from .reader import Picture, Pixels, Reader, Renumbered, Request, blaming
 

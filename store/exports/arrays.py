@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..arranging import Arrangement
 from ..reader import Record
+from ..training.arranging import Arrangement
 from .formats import Unfit
 from .output import Output
 

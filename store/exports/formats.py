@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..errors import StoreError
 
 if TYPE_CHECKING:
-    from ..files import Url
+    from ..format.files import Url
     from ..reader import Store
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from ..errors import StoreError
-from ..files import TEMPORARY, Url
+from ..format.files import TEMPORARY, Url
 from ..reader import Store
 from .names import file_name
 

@@ -7,8 +7,8 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arranging import Arrangement
 from ..reader import Record
+from ..training.arranging import Arrangement
 from .formats import Unfit
 from .names import numbers
 from .output import Output

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..maintenance.summary import summarise
 from ..reader import Record, Store
-from ..summary import summarise
 from .video import confident
 
 SURVEYED = 1000  # the most videos that are read for the commonest labels and relations

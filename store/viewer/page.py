@@ -10,7 +10,7 @@ from string import Template
 import numpy as np
 
 from ..errors import StoreError
-from ..files import Url, folder_at
+from ..format.files import Url, folder_at
 from ..reader import Store
 from .overview import choose, overview, survey, terms
 from .video import FrameSupplier, describe

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from ..format.spec import Source
+from ..maintenance.summary import CONFIDENT
 from ..reader import Record
-from ..spec import Source
-from ..summary import CONFIDENT
 
 # (id, source, sorted frame numbers) -> each number with its (H, W, 3) RGB pixels, or None.
 FrameSupplier = Callable[

@@ -8,11 +8,11 @@ from torch.nn import functional as F
 import vidgraph
 from benchmarks.seeded import seeded_workload, write_pan
 from benchmarks.speed.stock import StockDetector, StockNetwork
-from vidgraph.extractors.cuda_graphs import WARM_UP_CALLS
-from vidgraph.extractors.dead_leaves import dead_leaves
-from vidgraph.extractors.detectors.detr import Detr
-from vidgraph.extractors.device import Device
-from vidgraph.extractors.frame_network import FrameNetwork
+from vidgraph.extractors.embeddings.frame_network import FrameNetwork
+from vidgraph.extractors.objects.detectors.detr.detector import Detr
+from vidgraph.extractors.optimize.cuda_graphs import WARM_UP_CALLS
+from vidgraph.extractors.optimize.dead_leaves import dead_leaves
+from vidgraph.extractors.runtime.device import Device
 
 FRAMES = dead_leaves(2, 128, 192)  # at the detector's own size, so that no resizing differs
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")

@@ -14,8 +14,8 @@ from examples.world.clips import write_video
 from support.commands import NO_NETWORKS, assert_same, parts, run, write_clip, write_corpus
 from support.s3 import new_bucket
 from support.shapes import shape_frames, shapes_detector
+from vidgraph.extractors.embeddings.frame_network import FrameNetwork
 from vidgraph.extractors.errors import ModelError
-from vidgraph.extractors.frame_network import FrameNetwork
 from vidgraph.manifests.errors import ManifestError
 from vidgraph.manifests.samples import sample_folder
 from vidgraph.pipeline.errors import RecipeError

@@ -4,8 +4,8 @@ import pytest
 import vidgraph
 from support.stores import commit_video, files_of, make_store
 from vidgraph.store.errors import StoreError
+from vidgraph.store.format.spec import StageSpec
 from vidgraph.store.importing import import_features
-from vidgraph.store.spec import StageSpec
 from vidgraph.store.writer import declare
 
 GOOD = np.ones((3, 4), np.float32)

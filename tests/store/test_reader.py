@@ -25,9 +25,9 @@ from support.stores import (
     source_of,
     specs,
 )
-from vidgraph.store import encoding
 from vidgraph.store.errors import DamageError, StoreError
-from vidgraph.store.spec import StageSpec
+from vidgraph.store.format import encoding
+from vidgraph.store.format.spec import StageSpec
 from vidgraph.store.writer import Writer, declare
 
 
@@ -158,7 +158,7 @@ def test_a_users_own_files_in_the_store_are_passed_over(tmp_path):
 
 def test_reading_imports_nothing_heavy(full):
     code = (
-        "import sys, vidgraph; from vidgraph.store.summary import summarise;"
+        "import sys, vidgraph; from vidgraph.store.maintenance.summary import summarise;"
         "store = vidgraph.open(sys.argv[1]); dict(store['clip']); summarise(store);"
         "assert not {'torch', 'zarr', 'fsspec', 'ray', 'scipy'} & set(sys.modules)"
     )

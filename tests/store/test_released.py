@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import vidgraph
-from vidgraph.store.verify import verify
+from vidgraph.store.maintenance.verify import verify
 
 ARCHIVES = sorted(Path(__file__).with_name("released").glob("*.tar.xz"))
 

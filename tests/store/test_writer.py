@@ -25,11 +25,11 @@ from support.stores import (
     specs,
     video_arrays,
 )
-from vidgraph.store.compaction import compact
 from vidgraph.store.errors import StoreError
-from vidgraph.store.files import Folder
-from vidgraph.store.spec import StageSpec
-from vidgraph.store.verify import verify
+from vidgraph.store.format.files import Folder
+from vidgraph.store.format.spec import StageSpec
+from vidgraph.store.maintenance.compaction import compact
+from vidgraph.store.maintenance.verify import verify
 from vidgraph.store.writer import Writer, check_target, declare
 
 SPECS = {spec.name: spec for spec in specs()}

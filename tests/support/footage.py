@@ -8,7 +8,7 @@ from PIL import Image
 
 from vidgraph.extractors.shots.scan import THUMBNAIL, Scanner
 from vidgraph.manifests.samples import sample_folder
-from vidgraph.pipeline.video.reading import open_video
+from vidgraph.pipeline.video.sources import open_video
 
 BIKES_STARTS = [0, 30, 76, 137, 187, 242]
 SIZE = (640, 480)

@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from support.footage import sample
-from vidgraph.extractors.device import Device
 from vidgraph.extractors.errors import ModelError
-from vidgraph.extractors.weights import timm_file
-from vidgraph.pipeline.video.reading import read_frames
+from vidgraph.extractors.runtime.device import Device
+from vidgraph.extractors.runtime.weights import timm_file
+from vidgraph.pipeline.video.sources import read_frames
 
 
 def published(model):

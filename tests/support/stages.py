@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from vidgraph.extractors.device import Device
+from vidgraph.extractors.runtime.device import Device
 from vidgraph.manifests.entry import Entry
 from vidgraph.pipeline.stage import Batch, Runtime, Timeline, Video
 

@@ -6,8 +6,8 @@ from unittest import mock
 
 import numpy as np
 
-from vidgraph.store.files import Folder
-from vidgraph.store.spec import Source, StageSpec
+from vidgraph.store.format.files import Folder
+from vidgraph.store.format.spec import Source, StageSpec
 from vidgraph.store.writer import Writer, declare
 
 LABELS = ["nothing", "person", "bicycle", "car", "dog", "traffic light", "object"]

@@ -1,6 +1,6 @@
 import torch
 
-from vidgraph.extractors.detectors.base import FeatureMap
+from vidgraph.extractors.objects.detectors.base import FeatureMap
 from vidgraph.extractors.tracking.appearance import BANDS, WIDTH
 from vidgraph.extractors.tracking.descriptor import describe
 

@@ -8,7 +8,7 @@ import vidgraph
 from examples.world.clips import write_video
 from support.footage import BIKES_STARTS, sample, scenes
 from vidgraph.pipeline.errors import RecipeError
-from vidgraph.pipeline.recipe import load_recipe
+from vidgraph.pipeline.planning.recipe import load_recipe
 
 
 def test_shots_and_keyframes_of_a_film_its_segment_and_the_smallest_videos(tmp_path):

@@ -6,9 +6,9 @@ from torchvision import models
 
 from support.shapes import shape_frames
 from support.stages import ready, run, video_of
-from vidgraph.extractors.detectors.files import TORCHVISION_URL
+from vidgraph.extractors.embeddings.motion_files import NETWORKS
 from vidgraph.extractors.errors import ModelError
-from vidgraph.extractors.motion_files import NETWORKS
+from vidgraph.extractors.objects.detectors.files import TORCHVISION_URL
 from vidgraph.pipeline.stage import Batch
 from vidgraph.pipeline.stages.motion import MotionStage, windows
 

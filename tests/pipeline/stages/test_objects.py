@@ -9,9 +9,9 @@ import torch
 from examples.world.shapes import KINDS
 from support.shapes import shape_frames, shapes_detector
 from support.stages import ready, run, video_of
-from vidgraph.extractors.boxes import iou
-from vidgraph.extractors.detectors import files
 from vidgraph.extractors.errors import ModelError
+from vidgraph.extractors.objects.boxes import iou
+from vidgraph.extractors.objects.detectors import files
 from vidgraph.pipeline.errors import VideoError
 from vidgraph.pipeline.stage import Batch
 from vidgraph.pipeline.stages.objects import ObjectsSettings, ObjectsStage

@@ -1,6 +1,6 @@
 import pytest
 
-from vidgraph.pipeline.video import reading
+from vidgraph.pipeline.video import sources as reading
 
 
 @pytest.fixture(autouse=True)

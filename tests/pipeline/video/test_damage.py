@@ -7,7 +7,7 @@ import pytest
 import vidgraph
 from support.awkward import N, awkward, read_barcode, run_ffmpeg, sequential_decode
 from vidgraph.pipeline.errors import VideoError
-from vidgraph.pipeline.video.reading import Renumbered, open_video
+from vidgraph.pipeline.video.sources import Renumbered, open_video
 
 
 def without_packets(name, path, ordinals):

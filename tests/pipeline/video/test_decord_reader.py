@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from support.awkward import awkward, read_barcode
-from vidgraph.pipeline.video.reading import Renumbered, open_video
+from vidgraph.pipeline.video.sources import Renumbered, open_video
 
 
 @pytest.mark.parametrize("name", ["h264_bframes.mp4", "width_426.mp4", "vfr.mp4"])

@@ -4,7 +4,7 @@ import pytest
 import vidgraph
 from support.awkward import PATCHES, encode, read_barcode
 from vidgraph.pipeline.video.hdr import HLG, PQ, to_sdr
-from vidgraph.pipeline.video.reading import open_video
+from vidgraph.pipeline.video.sources import open_video
 
 
 def greys(signal, transfer):

@@ -5,7 +5,7 @@ from PIL import Image, ImageOps
 import vidgraph
 from support.awkward import colour_error, draw, read_barcode
 from vidgraph.pipeline.errors import VideoError
-from vidgraph.pipeline.video.reading import open_video
+from vidgraph.pipeline.video.sources import open_video
 
 
 def only_frame(path):

@@ -14,8 +14,8 @@ from support.awkward import (
     sequential_decode,
 )
 from vidgraph.pipeline.errors import VideoError
-from vidgraph.pipeline.video import decoding
-from vidgraph.pipeline.video.reading import open_video
+from vidgraph.pipeline.video import forward_pass as decoding
+from vidgraph.pipeline.video.sources import open_video
 
 RULES = ({"count": 4}, {"count": 32}, {"fps": 1}, {"fps": 5}, {"step": 7}, {"pattern": "covgt"})
 

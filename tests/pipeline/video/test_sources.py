@@ -13,7 +13,7 @@ from PIL import Image
 import vidgraph
 from support.awkward import H264, awkward, draw, encode, read_barcode, run_ffmpeg
 from vidgraph.pipeline.errors import VideoError
-from vidgraph.pipeline.video.reading import open_video
+from vidgraph.pipeline.video.sources import open_video
 
 
 @pytest.mark.parametrize("decoder", ["pyav", "decord"])

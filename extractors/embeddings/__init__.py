@@ -1,0 +1,1 @@
+"""Networks that give one vector for a frame, a window of frames or a word."""

@@ -1,0 +1,1 @@
+"""Detecting objects, choosing which boxes to keep, and their features."""

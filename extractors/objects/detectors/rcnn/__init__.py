@@ -1,0 +1,1 @@
+"""What the R-CNNs of torchvision and detectron2 share."""

@@ -1,0 +1,1 @@
+"""Rewriting a stock network to run faster."""

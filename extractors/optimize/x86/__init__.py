@@ -1,0 +1,1 @@
+"""Layers for x86 processors: Winograd tiles, sparse products and int8."""

@@ -1,0 +1,184 @@
+"""Where networks run, in which number format, and how a batch is spread over the hardware."""
+
+from __future__ import annotations
+
+import ctypes
+import platform
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch import device as TorchDevice
+from torch import dtype as TorchDtype
+
+from ..errors import ModelError
+from .cores import usable_cores
+
+Result = TypeVar("Result", Tensor, dict[str, Tensor])
+
+# Each lane holds one frame's activations, so their number bounds memory. Further cores share them.
+MAX_LANES = {torch.bfloat16: 4, torch.float32: 2}
+# A full-size R-CNN in float32 is the hungriest user.
+GPU_BYTES_PER_FRAME = 1 << 30
+
+M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_MAX, M_ARENA_MAX = -1, -2, -4, -8
+
+_lane = threading.local()
+
+
+@dataclass(frozen=True)
+class Device:
+    torch: TorchDevice
+    dtype: TorchDtype  # of weights and activations
+    precision: str  # as the user asked: "auto", "float32" or "int8"
+    threads: int = 1
+    together: int = 1  # frames that a CPU lane takes at once, if there are enough for every lane
+
+    @classmethod
+    def choose(cls, name: str | None, precision: str) -> Device:
+        """The named device ("cpu", "cuda", "cuda:1"), or the best one, made ready for inference."""
+        where = _find(name)
+        if precision == "int8" and not (where.type == "cpu" and _has_vnni()):
+            raise ModelError(
+                'precision "int8" needs device "cpu" and a processor with AVX-512 VNNI; use "auto"'
+            )
+        _keep_freed_memory()
+        threads = usable_cores()
+        torch.set_num_threads(threads)
+        if where.type == "cuda":
+            torch.cuda.set_device(where)
+            # cuDNN would otherwise round float32 inputs to 10 bits.
+            torch.backends.cudnn.allow_tf32 = precision != "float32"
+        dtype = torch.float32 if precision == "float32" else _fastest_dtype(where)
+        return cls(where, dtype, precision, threads)
+
+    @property
+    def onednn(self) -> bool:
+        """Whether oneDNN's fused x86 kernels can be called."""
+        return (
+            self.torch.type == "cpu"
+            and torch.backends.mkldnn.is_available()
+            and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+        )
+
+    @property
+    def bound_by_arithmetic(self) -> bool:
+        """Whether saving multiplications is worth further passes over memory. Not with AMX."""
+        amx = self.dtype == torch.bfloat16 and torch.cpu._is_amx_tile_supported()
+        return self.onednn and not amx
+
+    def upload(self, frames: Sequence[NDArray[np.uint8]]) -> Tensor:
+        """Copy (H, W, 3) frames into one (B, H, W, 3) tensor, without waiting for a busy GPU."""
+        on_gpu = self.torch.type == "cuda"
+        host = torch.empty((len(frames), *frames[0].shape), dtype=torch.uint8, pin_memory=on_gpu)
+        np.stack(frames, out=host.numpy())
+        if not on_gpu:
+            return host
+        compute = torch.cuda.current_stream(self.torch)
+        with torch.cuda.stream(self._copy_stream):
+            pixels = host.to(self.torch, non_blocking=True)
+        compute.wait_stream(self._copy_stream)
+        # Keeps the next upload from reusing this memory while kernels still read it.
+        pixels.record_stream(compute)
+        return pixels
+
+    @cached_property
+    def _copy_stream(self) -> Any:
+        return torch.cuda.Stream(self.torch)
+
+    def map(self, fn: Callable[..., Result], *batches: Tensor, light: bool = False) -> Result:
+        """`fn(*batches)` in inference mode, run on slices of the first axis and joined again.
+
+        `fn` returns a tensor or a dict of tensors. On a CPU it gets `together` frames or one, on
+        several threads at once: cores that never wait for each other are faster than cores that
+        share each layer. On a GPU it gets as many frames as fit, or all if the network is `light`.
+        """
+        count, lanes = len(batches[0]), min(self.threads, MAX_LANES.get(self.dtype, 1))
+        groups = count // (self.together * lanes) * lanes
+        step: Any = [self.together] * groups + [1] * (count - self.together * groups) or 1
+        if self.torch.type == "cuda":
+            memory = torch.cuda.get_device_properties(self.torch).total_memory
+            fitting = 1 << (max(1, memory // GPU_BYTES_PER_FRAME).bit_length() - 1)
+            step = count if light else fitting
+        slices = list(zip(*(batch.split(step) for batch in batches), strict=True))
+        lanes = min(lanes, len(slices))
+        if self.torch.type == "cuda" or lanes == 1 or hasattr(_lane, "threads"):
+            with torch.inference_mode():
+                return _join([fn(*arguments) for arguments in slices])
+        threads = self.threads // lanes
+        futures = [_pool(lanes).submit(_run_in_lane, fn, each, threads) for each in slices]
+        try:
+            wait(futures)
+        finally:
+            for future in futures:
+                future.cancel()
+        return _join([future.result() for future in futures])
+
+
+@cache
+def _pool(lanes: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(lanes, thread_name_prefix="lane")
+
+
+def _run_in_lane(fn: Callable[..., Result], arguments: Sequence[Tensor], threads: int) -> Result:
+    # Setting the count empties oneDNN's cache of kernels, so do it only on a change.
+    if getattr(_lane, "threads", None) != threads:
+        torch.get_num_threads()  # torch's own first-use set-up would undo the next line
+        torch.set_num_threads(threads)
+        _lane.threads = threads
+    with torch.inference_mode():
+        return fn(*arguments)
+
+
+def _join(parts: list[Result]) -> Result:
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    if isinstance(first, dict):
+        return {key: torch.cat([part[key] for part in parts]) for key in first}
+    return torch.cat(parts)
+
+
+def _keep_freed_memory() -> None:
+    """Make glibc reuse large blocks. Unmapping them makes every layer fault its output in."""
+    if platform.libc_ver()[0] != "glibc":
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(M_MMAP_MAX, 0)
+    mallopt(M_TRIM_THRESHOLD, 1 << 30)
+    # Threads' own arenas are made of 64 MB heaps, which only a pad as large keeps from being freed.
+    mallopt(M_ARENA_MAX, 1)
+    mallopt(M_TOP_PAD, 64 << 20)
+
+
+def _find(name: str | None) -> TorchDevice:
+    if name in (None, "auto"):
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cpu":
+        return torch.device("cpu")
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    wanted = "cuda:0" if name == "cuda" else name
+    if wanted not in gpus:
+        raise ModelError(f"no device {name!r} on this machine; it has {', '.join(['cpu', *gpus])}")
+    return torch.device(wanted)
+
+
+def _fastest_dtype(where: TorchDevice) -> TorchDtype:
+    if where.type == "cuda":
+        # bfloat16 cannot overflow where float32 does not, so it comes first where both are native.
+        major, _ = torch.cuda.get_device_capability(where)
+        return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
+    # Emulated bfloat16 is slower than float32.
+    native = torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
+def _has_vnni() -> bool:
+    return torch.cpu._is_vnni_supported()

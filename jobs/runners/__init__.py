@@ -1,0 +1,1 @@
+"""Driving workers, in this process or on Ray."""

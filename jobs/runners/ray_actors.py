@@ -1,0 +1,177 @@
+"""Workers as Ray actors: one a GPU, or one for every few cores of a node without."""
+
+import logging
+import os
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import ray
+from ray.exceptions import RayActorError, RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from ...extractors.errors import ModelError
+from ...pipeline.errors import RecipeError
+from ...pipeline.execution.worker import Job, Report, Worker
+from ...pipeline.planning.plan import Task
+from ...store.errors import StoreError
+from ...store.writer import Writer
+from .ledger import STRIKES, Ledger
+
+log = logging.getLogger(__name__)
+
+CPU_WORKER_CORES = 8
+SURVEY_SECONDS = 2
+
+
+class Seat(NamedTuple):
+    """The place of one worker in the cluster."""
+
+    node: str
+    number: int
+    cores: int
+    gpus: int
+
+
+def seats(nodes: Sequence[Mapping[str, Any]], device: str | None, cores: int | None) -> list[Seat]:
+    """Divide the living nodes among workers. `cores` is what a CPU worker should get."""
+    found = []
+    for node in (node for node in nodes if node["Alive"]):
+        cpus, gpus = (int(node["Resources"].get(kind, 0)) for kind in ("CPU", "GPU"))
+        if gpus and device != "cpu":
+            found += [Seat(node["NodeID"], i, cpus // gpus, 1) for i in range(gpus)]
+        elif cpus and device in (None, "cpu"):
+            count = max(1, cpus // (cores or CPU_WORKER_CORES))
+            found += [Seat(node["NodeID"], i, cpus // count, 0) for i in range(count)]
+    return found
+
+
+class Actor:
+    def start(self, job: Job, digests: Mapping[str, Any], seat: Seat, folder: Path) -> Report:
+        with suppress(OSError):
+            os.chdir(folder)  # settings may name files relative to the driver's folder
+        for name in job.running:
+            if job.stages[name].weights() != digests[name]:
+                raise ModelError(f"this node's weights for {name} differ from the driver's")
+        self._worker = Worker(job, "cuda" if seat.gpus else "cpu", max(seat.cores, 1))
+        return Report(room=1)
+
+    def turn(self, tasks: list[Task], commit: bool) -> Report:
+        return self._worker.turn(tasks, commit)
+
+
+class RayRunner:
+    def __init__(
+        self, job: Job, digests: Mapping[str, Any], device: str | None, cores: int | None
+    ) -> None:
+        """Returns once one worker has loaded its networks; the others join as they are ready."""
+        if device not in (None, "cpu", "cuda"):
+            raise RecipeError(f"with Ray the device is cpu or cuda, not {device}")
+        self._job, self._digests, self._device, self._cores = job, digests, device, cores
+        self._actors: dict[Seat, Any] = {}
+        self._calls: dict[Any, Seat] = {}  # at most one an actor
+        self._idle: dict[Seat, int] = {}  # with their room
+        self._mishaps: Counter[Seat] = Counter()  # in a row, with no video committed between
+        self._ledger = Ledger([])
+        self._surveyed, self._heard = -float("inf"), time.monotonic()
+        while not self._idle:
+            self._collect()
+
+    def run(self, tasks: Sequence[Task], stop: Sequence[int]) -> Iterator[dict[str, str | None]]:
+        """Yield videos as they finish, until all have or `stop` is no longer empty."""
+        ledger = self._ledger = Ledger(tasks)
+        while ledger.left and not stop:
+            for seat, room in list(self._idle.items()):
+                dealt = ledger.deal(seat, room, len(self._actors))
+                if ledger.holds(seat):
+                    self._call(seat, dealt, commit=not ledger.has_unfinished(seat))
+            yield self._collect()
+        unsaved = set(self._actors)
+        while any(map(ledger.holds, self._actors)):
+            for seat in list(self._idle):
+                if seat in unsaved and ledger.holds(seat):
+                    unsaved.remove(seat)
+                    self._call(seat, [], commit=True)
+                else:
+                    ledger.lose(seat, blame=False)
+            yield self._collect(survey=False)
+
+    def close(self) -> None:
+        for actor in self._actors.values():
+            ray.kill(actor)  # its decoders end when their sockets close
+
+    def _call(self, seat: Seat, tasks: list[Task], commit: bool) -> None:
+        del self._idle[seat]
+        self._calls[self._actors[seat].turn.remote(tasks, commit)] = seat
+
+    def _collect(self, survey: bool = True) -> dict[str, str | None]:
+        """Wait briefly for the workers' reports, and enter them in the ledger."""
+        if survey and time.monotonic() - self._surveyed > SURVEY_SECONDS:
+            self._survey()
+        if not self._calls:
+            time.sleep(0.2)
+            return {}
+        ray.wait(list(self._calls), timeout=0.2)
+        finished: dict[str, str | None] = {}
+        for call in ray.wait(list(self._calls), num_returns=len(self._calls), timeout=0)[0]:
+            seat, self._heard = self._calls.pop(call), time.monotonic()
+            try:
+                report = ray.get(call)
+            except RayError as error:
+                finished |= self._bury(seat, error)
+                continue
+            self._ledger.record(seat, report)
+            self._idle[seat] = report.room
+            finished |= report.finished
+            if report.committed:
+                del self._mishaps[seat]
+        return finished
+
+    def _survey(self) -> None:
+        """Start a worker on every empty seat, those of nodes that have just joined among them."""
+        self._surveyed = time.monotonic()
+        found = seats(ray.nodes(), self._device, self._cores)
+        usable = [seat for seat in found if self._mishaps[seat] < 3 * STRIKES]
+        if found and not usable:
+            raise ModelError(f"no worker of the cluster can run: {self._last_error}")
+        if self._surveyed - self._heard > 60:
+            log.warning("Waiting for a worker; the cluster has room for %d.", len(usable))
+            self._heard = self._surveyed
+        for seat in set(usable) - self._actors.keys():
+            self._actors[seat] = (
+                ray.remote(Actor)
+                .options(
+                    num_cpus=seat.cores,
+                    num_gpus=seat.gpus,
+                    scheduling_strategy=NodeAffinitySchedulingStrategy(seat.node, soft=False),
+                    runtime_env={"env_vars": {"OMP_NUM_THREADS": str(max(seat.cores, 1))}},
+                )
+                .remote()
+            )
+            started = self._actors[seat].start.remote(self._job, self._digests, seat, Path.cwd())
+            self._calls[started] = seat
+
+    def _bury(self, seat: Seat, error: RayError) -> dict[str, str | None]:
+        """Take back the tasks of a worker that died or raised, and list any that keep killing."""
+        ray.kill(self._actors.pop(seat))
+        cause = error.cause if isinstance(error, RayTaskError) else error
+        self._last_error = cause
+        log.warning("Lost a worker on node %s: %s", seat.node[:8], str(cause).strip())
+        # Its own set-up or its disk is at fault: another try there would end the same way.
+        at_fault = isinstance(cause, ModelError | StoreError | OSError)
+        self._mishaps[seat] += 3 * STRIKES if at_fault else 1
+        self._surveyed = -float("inf")
+        node_lives = any(node["NodeID"] == seat.node and node["Alive"] for node in ray.nodes())
+        preempted = isinstance(error, RayActorError) and error.preempted
+        hopeless = self._ledger.lose(seat, blame=node_lives and not preempted and not at_fault)
+        causes: dict[str, str | None] = {}
+        for entry in (task.entry for task in hopeless):
+            causes[entry.id] = why = f"{entry.path}: {STRIKES} workers died on this video"
+            writer = Writer(self._job.store)
+            writer.fail(entry.id, entry.path, why)
+            writer.commit()
+            del self._mishaps[seat]
+        return causes

@@ -1,0 +1,1 @@
+"""Doing that work: the worker, its decoder processes and its batches."""

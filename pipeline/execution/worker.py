@@ -1,0 +1,216 @@
+"""The one worker that every runner drives: decode, run the stages, commit."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...store import reader
+from ...store.format.spec import Source, StageSpec
+from ...store.writer import Writer
+from ..errors import VideoError, cause_of
+from ..planning.plan import Task
+from ..planning.recipe import Stages
+from ..stage import Arrays, Runtime, Video, Vocabulary
+from .decoder_pool import Decoders
+from .decoder_process import Ended, Frame, Message, Opened, Scanned
+from .resuming import Resumer
+
+if TYPE_CHECKING:
+    from .batching import Batcher
+
+COMMIT_BYTES = 128 << 20
+TURN_SECONDS = 0.5
+
+
+class Job(NamedTuple):
+    """All that a worker needs to know, apart from its tasks."""
+
+    store: str
+    stages: Stages
+    running: set[str]  # the stages that have work, and so are set up
+    specs: list[StageSpec]
+    deadline: float  # seconds that a decoder may go without progress
+    commit_every: float  # seconds that a finished video may wait for its commit
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return {key: names for spec in self.specs for key, names in spec.vocabulary.items()}
+
+
+@dataclass
+class Report:
+    """What happened during one turn of a worker."""
+
+    finished: dict[str, str | None] = field(default_factory=dict)  # id: its failure's cause
+    committed: list[str] = field(default_factory=list)
+    room: int = 0  # further tasks that would keep the worker busy
+
+
+class Worker:
+    def __init__(self, job: Job, device: str | None, cores: int) -> None:
+        """Load the networks. Nothing is written before the first turn."""
+        self._job, self._stages = job, deepcopy(job.stages)
+        self._batcher: Batcher | None = None
+        runtime = Runtime(job.vocabulary)
+        self._lookahead = min(cores, 16)
+        if networks := [name for name in job.running if job.stages[name].has_network]:
+            from ...extractors.runtime.device import Device
+            from .batching import Batcher
+
+            runtime.device = Device.choose(device, job.stages[networks[0]].precision)
+            self._batcher = Batcher(self._stages, runtime.device, cores)
+        for name, stage in self._stages.items():
+            if name in job.running:
+                stage.setup(runtime)
+        ahead = self._batcher.size if self._batcher else 64
+        self._decoders = Decoders(job.stages, self._lookahead, ahead, job.deadline)
+        self._resumer = Resumer(job.store, self._stages, job.specs)
+        self._decoding: dict[str, Video] = {}
+        self._decoded: deque[tuple[Task, Video]] = deque()  # all that is left is to finish them
+        self._held = 0
+        self._uncommitted: list[str] = []
+        self._used_up: list[str] = []  # those of them whose saved progress is of no more use
+        self._oldest = 0.0
+        self._recent: deque[float] = deque()  # when videos finished, in the last turn's time
+        self._report = Report()
+
+    @cached_property
+    def _writer(self) -> Writer:
+        return Writer(self._job.store, self._job.specs)
+
+    @cached_property
+    def _store(self) -> reader.Store:
+        return reader.open(self._job.store)
+
+    def turn(self, tasks: Iterable[Task], commit: bool = False) -> Report:
+        """Take on `tasks` and work for about half a second, or until more tasks are wanted.
+
+        With `commit`, do no work but make durable all that has been done.
+        """
+        for task in tasks:
+            self._held += 1
+            if any(self._stages[name].decodes for name in task.stages):
+                self._decoders.submit(task)
+            else:
+                self._decoded.append((task, Video(task.entry)))
+        until, low = time.monotonic() + TURN_SECONDS, min(self._held, self._appetite()) // 2
+        while not commit and self._held > low and time.monotonic() < until:
+            if not self._finish_one() and (received := self._decoders.receive(0.05)):
+                self._handle(*received)
+            if self._writer.pending_bytes > COMMIT_BYTES:
+                self._commit()
+        if commit or time.monotonic() - self._oldest >= self._job.commit_every:
+            self._commit()
+        self._resumer.save(after=0 if commit else self._job.commit_every)
+        report, self._report = self._report, Report()
+        report.room = max(0, self._appetite() - self._held)
+        return report
+
+    def close(self) -> None:
+        self._decoders.close()
+
+    def _appetite(self) -> int:
+        """Enough tasks for every decoder and one turn, but not so many that others go without."""
+        while self._recent and self._recent[0] < time.monotonic() - TURN_SECONDS:
+            self._recent.popleft()
+        return self._lookahead + 1 + len(self._recent)
+
+    def _handle(self, task: Task, message: Message) -> None:
+        video_id = task.entry.id
+        match message:
+            case Opened(timeline):
+                if abandoned := self._decoding.get(video_id):
+                    self._abandon(abandoned, "started again")
+                self._decoding[video_id] = Video(task.entry)
+                self._decoding[video_id].timeline = timeline
+                self._resumer.begin(task, self._decoding[video_id])
+            case Scanned(scan):
+                self._decoding[video_id].scan = scan
+            case Frame():
+                assert self._batcher
+                self._batcher.add(self._decoding[video_id], message)
+            case Ended(cause):
+                video = self._decoding.pop(video_id, None) or Video(task.entry)
+                video.cause = video.cause or cause
+                self._decoded.append((task, video))
+
+    def _abandon(self, video: Video, cause: str) -> None:
+        video.cause = cause
+        if self._batcher:
+            self._batcher.drained(video, hurry=True)
+
+    def _finish_one(self) -> bool:
+        if not self._decoded:
+            return False
+        task, video = self._decoded[0]
+        nothing_coming = len(self._decoded) == self._held
+        if self._batcher and not self._batcher.drained(video, hurry=nothing_coming):
+            return False
+        self._decoded.popleft()
+        self._resumer.end(task.entry.id)
+        stored = None if "frames" in task.stages else self._store.get(task.entry.id)
+        # If reading or a network failed, a retry goes on from what was saved. If the results
+        # themselves turn out to be at fault, it must not get them back.
+        if video.cause is None:
+            self._used_up.append(task.entry.id)
+        arrays = self._run_stages(task, video, {} if stored is None else stored)
+        if video.cause is None:
+            source = _source(video) if "frames" in task.stages else None
+            self._writer.add(task.entry.id, task.stamp, source, arrays, stored)
+        else:
+            self._writer.fail(task.entry.id, task.entry.path, video.cause)
+        if not self._uncommitted:
+            self._oldest = time.monotonic()
+        self._held -= 1
+        self._uncommitted.append(task.entry.id)
+        self._recent.append(time.monotonic())
+        self._report.finished[task.entry.id] = video.cause
+        return True
+
+    def _run_stages(self, task: Task, video: Video, stored: Mapping[str, NDArray[Any]]) -> Arrays:
+        """The new arrays by full name. If a stage fails, `video.cause` says why."""
+        made: Arrays = {}
+        for name in task.stages if video.cause is None else ():
+            stage = self._stages[name]
+            try:
+                for needed in set(stage.needs) - video.arrays.keys():
+                    video.arrays[needed] = stored[needed]
+                for key, array in stage.finish(video).items():
+                    if not _finite(array):
+                        raise VideoError(f"{name}/{key} has a value that is not finite")
+                    made[f"{name}/{key}"] = video.arrays[f"{name}/{key}"] = array
+            except Exception as error:
+                video.cause = f"{name}: {cause_of(error)}"
+                break
+        return made
+
+    def _commit(self) -> None:
+        if self._uncommitted:
+            self._writer.commit()
+            self._resumer.forget(self._used_up)
+            self._report.committed += self._uncommitted
+            self._uncommitted, self._used_up = [], []
+
+
+def _source(video: Video) -> Source:
+    _, path, start, end, boxes = video.entry
+    times = video.timeline.times
+    shown_for = (times[-1] - times[0]) * len(times) / max(len(times) - 1, 1)
+    return Source(path, start, end, boxes, video.timeline.decoder, len(times), float(shown_for))
+
+
+def _finite(array: NDArray[Any], block: int = 1 << 20) -> bool:
+    """In blocks, so that checking a long video's features takes no memory to speak of."""
+    if array.dtype.kind != "f":
+        return True
+    flat = array.reshape(-1)
+    return all(np.isfinite(flat[i : i + block]).all() for i in range(0, len(flat), block))

@@ -1,0 +1,1 @@
+"""From a recipe, a corpus and a store to the work that is left."""

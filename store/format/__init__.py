@@ -1,0 +1,1 @@
+"""What is on disk, and which of it counts. docs/store-format.md describes it."""

@@ -1,0 +1,1 @@
+"""Looking after a store: verify, compact, copy, remove and the summary."""

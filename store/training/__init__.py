@@ -1,0 +1,1 @@
+"""A store as batches for PyTorch."""

@@ -1,0 +1,111 @@
+import hashlib
+import subprocess
+import sys
+from argparse import Namespace
+
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+from torch import nn
+
+from vidgraph.extractors.errors import ModelError
+from vidgraph.extractors.runtime.weights import (
+    DEFAULT_TAGS,
+    digest,
+    load_exactly,
+    read_checkpoint,
+    timm_file,
+    url_file,
+)
+
+STATE = {"weight": torch.ones(2, 3), "bias": torch.zeros(2)}
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        STATE,
+        {"model": STATE, "epoch": 3, "args": Namespace(lr=0.1)},
+        {"state_dict": {f"_orig_mod.module.{key}": value for key, value in STATE.items()}},
+    ],
+)
+def test_checkpoints_as_training_scripts_save_them(tmp_path, saved):
+    torch.save(saved, tmp_path / "a.pth")
+    torch.testing.assert_close(read_checkpoint(tmp_path / "a.pth"), STATE)
+
+
+def test_a_checkpoint_cannot_run_code(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    torch.save({"weight": Trap()}, tmp_path / "a.pth")
+    with pytest.raises(ModelError, match="could run code"):
+        read_checkpoint(tmp_path / "a.pth")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(("name", "save"), [("a.pth", torch.save), ("a.safetensors", save_file)])
+def test_absent_and_damaged_files_are_named(tmp_path, name, save):
+    path = tmp_path / name
+    with pytest.raises(ModelError, match="no such weights file"):
+        read_checkpoint(path)
+    save(STATE, path)
+    torch.testing.assert_close(read_checkpoint(path), STATE)
+    assert digest(path) == hashlib.sha256(path.read_bytes()).hexdigest()
+    for content in (path.read_bytes()[:-20], b"", b"<html>Not found</html>"):
+        path.write_bytes(content)
+        with pytest.raises(ModelError, match=name):
+            read_checkpoint(path)
+
+
+@pytest.mark.parametrize(
+    ("state", "cause"),
+    [
+        ({"weight": STATE["weight"]}, r"1 missing \(bias\)"),
+        (STATE | {"other": torch.ones(1)}, r"1 unexpected \(other\)"),
+        (STATE | {"bias": torch.ones(1)}, r"bias is \(1,\), not \(2,\)"),
+    ],
+)
+def test_a_misfit_is_an_error(state, cause):
+    with pytest.raises(ModelError, match=f"a.pth does not fit.*{cause}"):
+        load_exactly(nn.Linear(3, 2), state, "a.pth")
+
+
+def test_a_download_is_kept_and_a_failed_one_says_what_to_do(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "cache"))
+    source = tmp_path / "net.pth"
+    with pytest.raises(ModelError, match="`weights` setting"):
+        url_file(source.as_uri())
+    source.write_bytes(b"weights")
+    path = url_file(source.as_uri())
+    source.unlink()
+    assert url_file(source.as_uri()).read_bytes() == b"weights"
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_cached_weights_are_found_without_torch_or_the_network(monkeypatch):
+    path = timm_file("resnet18.a1_in1k", None)
+    assert timm_file("resnet18", None) == path
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    script = """
+import sys
+from vidgraph.extractors.runtime.weights import hub_file, timm_file
+for name in ("resnet18.a1_in1k", "resnet18"):
+    print(timm_file(name, None), "torch" in sys.modules)
+hub_file("nobody/nothing", "model.safetensors")
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert run.stdout == f"{path} False\n" * 2
+    assert "ModelError: cannot get model.safetensors of nobody/nothing" in run.stderr
+
+
+def test_bare_names_mean_what_they_mean_in_timm():
+    for name, tagged in DEFAULT_TAGS.items():
+        assert timm.get_pretrained_cfg(name).hf_hub_id == f"timm/{tagged}"
+
+
+def test_a_misspelt_model_gets_suggestions():
+    with pytest.raises(ModelError, match=r"did you mean resnet50\.a1_in1k"):
+        timm_file("resnet50.a1_in1", None)
