@@ -1,6 +1,5 @@
 # Every target sets up what it needs. See README.md.
 PYTHON ?= python3
-RECIPE ?= default
 BIN := .venv/bin
 
 # Paths reach the shell as variables, so spaces, quotes and dollar signs in them stay text.
@@ -35,7 +34,7 @@ samples: install
 	$(BIN)/python -m vidgraph.manifests.samples build/samples
 
 extract: install $(if $(value VIDEOS),,samples)
-	@$(BIN)/vidgraph extract -o "$$EXTRACT_STORE" --recipe "$$EXTRACT_RECIPE" \
+	@$(BIN)/vidgraph extract -o "$$EXTRACT_STORE" $(if $(value RECIPE),--recipe "$$EXTRACT_RECIPE") \
 		--page "output/$$(basename -- "$$EXTRACT_STORE" .zarr).html" $(ARGS) -- "$$EXTRACT_SOURCE"
 
 test: .venv/.dev
@@ -61,7 +60,7 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	mkdir -p build/typing/vidgraph
-	ln -sf $(addprefix ../../../,__init__.py extractors jobs manifests pipeline store) build/typing/vidgraph
+	ln -sf $(addprefix ../../../,__init__.py redaction.py extractors jobs manifests pipeline store) build/typing/vidgraph
 	cd build/typing && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p vidgraph
 
 bench: .venv/.bench

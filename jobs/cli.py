@@ -16,6 +16,7 @@ import click
 from ..extractors.errors import ModelError
 from ..manifests.errors import ManifestError
 from ..pipeline.errors import RecipeError, VideoError
+from ..redaction import redact
 from ..store.errors import StoreError
 from ..store.exports.formats import FORMATS
 
@@ -30,7 +31,7 @@ class Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly, as `| head` expects
         except PLAIN_ERRORS as error:
-            click.echo(f"Error: {error}", err=True)
+            click.echo(f"Error: {redact(str(error))}", err=True)
             ctx.exit(2)
         except KeyboardInterrupt:
             ctx.exit(130)
@@ -78,7 +79,9 @@ def recipe_options(command: Callable[..., None]) -> Callable[..., None]:
             metavar="KEY=VALUE",
             help="Override a setting, such as frames.fps=1.",
         ),
-        click.option("--recipe", default="default", metavar="NAME|FILE", help="What to extract."),
+        click.option(
+            "--recipe", metavar="NAME|FILE", help="Default: the store's own, or else `default`."
+        ),
     ):
         command = option(command)
     return command
@@ -91,6 +94,7 @@ def recipe_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--redo", default="", metavar="STAGE,...", help="Let changed settings replace these.")
 @click.option("--videos", metavar="DIR", help="Where the ids of an annotation file are found.")
 @click.option("--id-column", metavar="NAME", help="The column or key that holds those ids.")
+@click.option("--same-footage", is_flag=True, help="Trust files that the store has no hash of.")
 @click.option("--device", metavar="DEVICE", help="cpu, cuda or cuda:N. Default: all GPUs, or cpu.")
 @click.option("--ray", metavar="local|ADDRESS", help="Run on Ray: a private one, or a cluster.")
 @click.option("--worker-cores", type=click.IntRange(1), help="Cores for each CPU worker on Ray.")
@@ -138,7 +142,7 @@ def extract(dry_run: bool, page: str | None, **options: Any) -> None:
     if len(store):
         click.echo(
             "\nRead it with:\n\n    import vidgraph\n"
-            f"    store = vidgraph.open({options['store']!r})\n"
+            f"    store = vidgraph.open({redact(options['store'])!r})\n"
             "    video = store[store.ids[0]]\n"
             "    print({name: array.shape for name, array in video.items()})"
         )
@@ -159,12 +163,13 @@ def _list(causes: Mapping[str, str], hint: str = "") -> None:
 
 @main.command()
 @recipe_options
-def download(recipe: str, settings: dict[str, Any], only: str) -> None:
+def download(recipe: str | None, settings: dict[str, Any], only: str) -> None:
     """Fetch a recipe's weights into the cache, for nodes that have no network."""
+    from ..pipeline.planning.differences import digests
     from ..pipeline.planning.recipe import load_recipe
 
-    for name, stage in load_recipe(recipe, settings, only).items():
-        for key, digest in stage.weights().items():
+    for name, stage in load_recipe(recipe, settings, only).stages.items():
+        for key, digest in digests(stage).items():
             click.echo(f"{name}.{key}: sha256 {digest}")
 
 
@@ -189,23 +194,34 @@ def info(store: str, as_json: bool, failures: bool) -> None:
 
 @main.command()
 @click.argument("store")
-def verify(store: str) -> None:
-    """Check every byte. Damaged videos are withdrawn, so that extracting again repairs them."""
+@click.option("--repair", is_flag=True, help="Drop what is damaged, for `extract` to make again.")
+def verify(store: str, repair: bool) -> None:
+    """Check every byte, and name the videos that lack a stage. Only --repair writes."""
     from ..store.maintenance.verify import verify
 
-    findings = verify(store)
-    for line in [*(f"{i}: {cause}" for i, cause in findings.damaged.items()), *findings.faults]:
+    findings = verify(store, repair)
+    lacking = {id: stages for id, stages in findings.lacking.items() if id not in findings.damaged}
+    for line in [
+        *(f"{id}: lacks {', '.join(stages)}" for id, stages in lacking.items()),
+        *(f"{id}: {cause}" for id, cause in findings.damaged.items()),
+        *findings.faults,
+    ]:
         click.echo(line)
-    click.echo(f"{findings.videos:,} videos checked, {len(findings.damaged):,} damaged.")
-    if findings.damaged:
-        click.echo("Run the same `vidgraph extract` again to repair them.")
+    incomplete = f", {len(lacking):,} lacking a stage" if lacking else ""
+    click.echo(
+        f"{findings.videos:,} videos checked, {len(findings.damaged):,} damaged{incomplete}."
+    )
+    if not (findings.sound or repair):
+        click.echo("If this is a copy, finish copying. If not, run `vidgraph verify --repair`.")
+    if not findings.sound or lacking:
+        click.echo(f"`vidgraph extract -o {redact(store)}` makes what is lacking.")
     sys.exit(0 if findings.sound else 1)
 
 
 @main.command()
 @click.argument("store")
 def compact(store: str) -> None:
-    """Merge small parts. Safe beside readers and writers, and if killed."""
+    """Merge small parts, and drop replaced results. Safe beside readers and writers."""
     from ..store.maintenance.compaction import compact
 
     done = compact(store)
@@ -213,6 +229,41 @@ def compact(store: str) -> None:
         f"{done.parts_before:,} parts are now {done.parts_after:,};"
         f" {done.rows_dropped:,} outdated rows and {done.debris:,} leftovers were removed."
     )
+    if done.rows_aside:
+        click.echo(f"{done.rows_aside:,} earlier rows stay until their replacements exist.")
+
+
+@main.command()
+@click.argument("store")
+@click.argument("ids", nargs=-1, metavar="[ID]...")
+@click.option("--ids", "file", metavar="FILE", help="Further ids, one a line.")
+def remove(store: str, ids: tuple[str, ...], file: str | None) -> None:
+    """Delete videos from a store, with all their results. This cannot be undone."""
+    from ..store.maintenance.removal import remove
+
+    if not (chosen := [*ids, *(_read_ids(file) or ())]):
+        raise click.UsageError("name the videos to remove")
+    click.echo(f"Videos removed: {remove(store, chosen):,}.")
+
+
+@main.command()
+@click.argument("stores", nargs=-1, required=True, metavar="STORE...")
+@click.option("-o", "--output", "target", required=True, metavar="NEW", help="A path or URL.")
+@click.option("--ids", metavar="FILE", help="Copy only these ids, one a line.")
+@click.option("--only", default="", metavar="STAGE,...", help="These and what they need.")
+def copy(stores: tuple[str, ...], target: str, ids: str | None, only: str) -> None:
+    """Cut a subset of a store, or join stores that have the same settings."""
+    from ..pipeline.planning.recipe import stage_names, with_defaults
+    from ..store.maintenance.copying import copy
+
+    count = copy(stores, target, _read_ids(ids), stage_names(only), with_defaults)
+    click.echo(f"Wrote {redact(target)}; videos copied: {count:,}.")
+
+
+def _read_ids(file: str | None) -> list[str] | None:
+    from ..manifests.locations import read_text
+
+    return [line for line in map(str.strip, read_text(file).splitlines()) if line] if file else None
 
 
 @main.command()
@@ -237,11 +288,9 @@ def view(**options: Any) -> None:
 @click.option("--split", metavar="NAME", help="The split in the files' names, such as val.")
 def export(store: str, layout: str, out: str, ids: str | None, split: str | None) -> None:
     """Write the files that a published trainer or a table tool reads."""
-    from ..manifests.locations import read_text
     from ..store.exports.formats import export
 
-    chosen = [line for line in map(str.strip, read_text(ids).splitlines()) if line] if ids else None
-    count = export(store, layout, out, chosen, split)
+    count = export(store, layout, out, _read_ids(ids), split)
     click.echo(f"Wrote {out}; videos exported: {count:,}.")
 
 
@@ -249,11 +298,14 @@ def export(store: str, layout: str, out: str, ids: str | None, split: str | None
 @click.argument("store")
 @click.argument("folder")
 @click.option("--name", required=True, help="The new stage; its array is NAME/features.")
-def import_(store: str, folder: str, name: str) -> None:
+@click.option(
+    "--per-frame/--not-per-frame", default=None, help="Whether there is a row a sampled frame."
+)
+def import_(store: str, folder: str, name: str, per_frame: bool | None) -> None:
     """Add a folder of per-video .npy features, made elsewhere, as a stage."""
     from ..store.importing import import_features
 
-    done = import_features(store, folder, name)
+    done = import_features(store, folder, name, per_frame)
     click.echo(f"{name}/features: imported for {done.videos:,} videos.")
     _list(dict.fromkeys(done.unmatched, "matches no video of the store"))
     _list(dict.fromkeys(done.lacking, "has no file"))

@@ -7,10 +7,10 @@ from statistics import fmean
 from typing import Any
 
 from ..extractors.runtime.cores import usable_cores
-from ..pipeline.execution.decoder_pool import Decoders
+from ..pipeline.execution.decoder_pool import DecoderPool
 from ..pipeline.execution.decoder_process import Ended, Opened
 from ..pipeline.planning.plan import Plan
-from ..pipeline.planning.recipe import Stages, load_recipe
+from ..pipeline.planning.recipe import Stages
 from ..store.maintenance.summary import format_bytes
 from .extract import plan_run
 
@@ -18,18 +18,18 @@ PROBES = 24
 LISTED = 10
 
 
-def describe_run(
-    store: str, recipe: str, settings: dict[str, Any], only: str, deadline: float, **corpus: Any
-) -> str:
-    asked = load_recipe(recipe, settings, only)
-    plan = plan_run(url=store, stages=asked, fetch_weights=False, **corpus)
+def describe_run(deadline: float, **options: Any) -> str:
+    plan = plan_run(fetch_weights=False, **options)
     stages = plan.stages
-    total = len(plan.tasks) + len(plan.missing) + plan.complete
+    total = (
+        len({id for id, _, _ in plan.missing} | {t.entry.id for t in plan.tasks}) + plan.complete
+    )
     lines = [
+        *plan.notices,
         f"Videos: {total:,}",
         f"Complete: {plan.complete:,}",
         f"Missing files: {len(plan.missing):,}",
-        *(f"  {entry.path}" for entry in plan.missing[:LISTED]),
+        *(f"  {failure.cause}" for failure in plan.missing[:LISTED]),
         *(["  ..."] if len(plan.missing) > LISTED else []),
         f"To do: {len(plan.tasks):,}",
     ]
@@ -53,12 +53,12 @@ def _sampled_frames(plan: Plan, stages: Stages, deadline: float) -> list[int]:
         return [count]
     probes = random.Random(0).sample(plan.tasks, min(PROBES, len(plan.tasks)))
     counts, left = [], len(probes)
-    with closing(Decoders(stages, min(usable_cores(), 8), PROBES, deadline)) as decoders:
+    with closing(DecoderPool(stages, min(usable_cores(), 8), PROBES, deadline)) as decoders:
         for task in probes:
             decoders.submit(task._replace(stages=("frames",)))
         while left:
             match decoders.receive(1):
-                case _, Opened(timeline):
+                case _, Opened(timeline, _):
                     counts.append(len(timeline.sampled))
                 case _, Ended():
                     left -= 1

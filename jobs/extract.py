@@ -2,27 +2,37 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from ..manifests.contents import content_of
 from ..manifests.corpus import read_corpus
-from ..manifests.entry import Entry
+from ..manifests.errors import ManifestError
+from ..manifests.stamps import map_files, stamps
 from ..pipeline.errors import RecipeError
 from ..pipeline.execution.worker import Job
-from ..pipeline.planning.differences import new_spec
-from ..pipeline.planning.plan import Plan, Shard, make_plan
-from ..pipeline.planning.recipe import Stages, load_recipe, stage_names
-from ..store import reader
+from ..pipeline.planning.footage import fingerprint, source_of
+from ..pipeline.planning.plan import Plan, Shard, Task, make_plan
+from ..pipeline.planning.recipe import load_recipe, stage_names
+from ..store.errors import ChangedError
+from ..store.format.catalogue import Catalogue, check_target
 from ..store.format.files import folder_at
-from ..store.writer import Writer, check_target, declare
+from ..store.format.listing import committed_so_far
+from ..store.format.parts import VIDEOS
+from ..store.format.snapshot import Snapshot
+from ..store.format.spec import FRAMES, Fingerprint
+from ..store.writer import Writer, adopt, new_job, settle
 from .interrupts import deferred_signals
 from .runners.local import LocalRunner
 
 if TYPE_CHECKING:
     from .runners.ray_actors import RayRunner
+
+log = logging.getLogger(__name__)
 
 Location = str | os.PathLike[str]
 
@@ -37,13 +47,14 @@ class Outcome:
 def extract(
     source: Location | Sequence[Location],
     store: Location,
-    recipe: Location = "default",
+    recipe: Location | None = None,
     settings: Mapping[str, Any] | None = None,
     *,
     only: str | Collection[str] = (),
     redo: str | Collection[str] = (),
     videos: Location | None = None,
     id_column: str | None = None,
+    same_footage: bool = False,
     shard: tuple[int, int] = (0, 1),
     device: str | None = None,
     ray: str | None = None,
@@ -56,23 +67,24 @@ def extract(
     The arguments are the options of `vidgraph extract`. A video that fails is listed in the
     outcome and in the store; a fault in the settings, sources or store raises before any work.
     """
-    url, asked = folder_at(store).url, load_recipe(recipe, settings, only)
-    plan = plan_run(source, url, asked, redo, videos, id_column, shard)
-    stages = plan.stages
-    specs = [plan.kept.get(n) or new_spec(stage, plan.digests[n]) for n, stage in stages.items()]
-    job = Job(url, stages, plan.running, specs, deadline, commit_every)
-    tables = {
-        f"{name}/{key}": table
-        for name in stages.keys() - plan.kept
-        for key, table in stages[name].tables(job.vocabulary).items()
-    }
+    plan = plan_run(
+        source, store, recipe, settings, only, redo, videos, id_column, same_footage, shard
+    )
+    for notice in plan.notices:
+        log.warning(notice)
+    folder = folder_at(store)
+    job = Job(
+        folder.address, new_job(), plan.stages, plan.running, plan.proposal, deadline, commit_every
+    )
+    outcome = Outcome(0, plan.complete, {id: cause for id, _, cause in plan.missing})
 
     with ExitStack() as stack:
         # The store changes only once the networks have loaded, so a bad checkpoint costs nothing.
         runner = _start(stack, job, plan, device, ray, worker_cores) if plan.tasks else None
-        if stages.keys() - plan.kept:
-            declare(url, specs, tables)
-        outcome = Outcome(complete=plan.complete, failures=_update_failures(url, plan))
+        if not plan.provisional:
+            adopt(folder, plan.proposal)
+        writer = Writer(folder, plan.proposal, job.name)
+        _update_tables(writer, plan)
         if runner:
             from .progress import Progress
 
@@ -80,30 +92,47 @@ def extract(
                 with closing(Progress(len(plan.tasks))) as progress:
                     for finished in runner.run(plan.tasks, stop):
                         progress.update(finished)
-                outcome.extracted = progress.finished - len(progress.failures)
                 outcome.failures |= progress.failures
+                outcome.extracted = sum(
+                    task.entry.id not in outcome.failures for task in plan.tasks
+                )
+    _learn_hashes(writer, plan.unhashed)
+    settle(folder, job.name, writer.run, Shard(*shard).has)
+    if plan.provisional and any(
+        Catalogue(folder).specs.get(s.name) != s for s in plan.proposal.specs
+    ):
+        log.warning("The new settings gave no result, so the store keeps those that it had.")
     return outcome
 
 
 def plan_run(
     source: Location | Sequence[Location],
-    url: str,
-    stages: Stages,
-    redo: str | Collection[str],
-    videos: Location | None,
-    id_column: str | None,
-    shard: tuple[int, int],
+    store: Location,
+    recipe: Location | None = None,
+    settings: Mapping[str, Any] | None = None,
+    only: str | Collection[str] = (),
+    redo: str | Collection[str] = (),
+    videos: Location | None = None,
+    id_column: str | None = None,
+    same_footage: bool = False,
+    shard: tuple[int, int] = (0, 1),
     fetch_weights: bool = True,
 ) -> Plan:
     sources = [str(source)] if isinstance(source, str | os.PathLike) else list(map(str, source))
-    store = reader.open(url) if check_target(url) else None
-    if sources:
-        entries = read_corpus(sources, str(videos) if videos else None, id_column)
-    elif store is not None:
-        entries = [Entry(i, s.path, s.start, s.end, s.boxes) for i, s in store.sources().items()]
-    else:
-        raise RecipeError(f"name a source: there is no store at {url} to take the videos from")
-    return make_plan(entries, stages, store, stage_names(redo), Shard(*shard), fetch_weights)
+    folder = folder_at(store)
+    # Videos are listed after the stages, so until then the store's recipe may be half written.
+    is_set_up = check_target(folder) and committed_so_far(folder, [VIDEOS, FRAMES])
+    catalogue = Catalogue(folder, may_be_new=True)
+    if not (sources or catalogue.version):
+        raise RecipeError(f"name a source: there is no store at {folder.url} to take videos from")
+    asked = load_recipe(recipe, settings, only, catalogue.specs, inherit=bool(is_set_up))
+    corpus = read_corpus(sources, str(videos) if videos else None, id_column) if sources else None
+    for _ in range(4):  # other tasks of an array may be folding what this one is about to read
+        with suppress(FileNotFoundError):
+            snapshot = Snapshot(folder, may_be_new=True)
+            options = stage_names(redo), Shard(*shard), same_footage, fetch_weights
+            return make_plan(corpus, asked, snapshot, *options)
+    raise ChangedError(f"the parts of {folder.url} keep being removed while they are read")
 
 
 def _start(
@@ -118,7 +147,7 @@ def _start(
     stack.enter_context(ray_session(ray))
     from .runners.ray_actors import RayRunner
 
-    return stack.enter_context(closing(RayRunner(job, plan.digests, device, cores)))
+    return stack.enter_context(closing(RayRunner(job, device, cores)))
 
 
 def _several_gpus(plan: Plan) -> bool:
@@ -129,15 +158,36 @@ def _several_gpus(plan: Plan) -> bool:
     return torch.cuda.device_count() > 1
 
 
-def _update_failures(url: str, plan: Plan) -> dict[str, str]:
-    """List the missing files as failures, and unlist the videos that lack nothing after all."""
-    causes = {}
-    if plan.missing or plan.recovered:
-        writer = Writer(url)
-        for entry in plan.missing:
-            causes[entry.id] = f"{entry.path}: no such file"
-            writer.fail(entry.id, entry.path, causes[entry.id])
-        for video_id in plan.recovered:
-            writer.clear(video_id)
+def _update_tables(writer: Writer, plan: Plan) -> None:
+    """Tell the store what planning found out: its videos, where they are, and which are missing."""
+    for entries in plan.arriving, plan.relisted:
+        writer.enlist([(entry.id, source_of(entry)) for entry in entries])
+    for task in plan.relocated:
+        assert task.footage is not None
+        writer.locate(task.entry.id, task.footage, source_of(task.entry), task.files)
+    for id, stage, cause in plan.missing:
+        assert stage
+        writer.fail(id, stage, cause)
+    for id, stage, _ in plan.recovered:
+        writer.clear(id, stage)
+    writer.commit()
+
+
+def _learn_hashes(writer: Writer, tasks: Sequence[Task], block: int = 1000) -> None:
+    """Read once the files of a store of format 1, so that their copies are known from now on."""
+
+    def read(task: Task) -> Fingerprint | None:
+        with suppress(ManifestError):
+            content, [stamp] = content_of(task.entry.path), stamps([task.entry])
+            if not isinstance(stamp, str) and stamp.number == task.files.stamp:
+                return fingerprint(task.entry, stamp, content)
+        return None
+
+    if tasks:
+        log.warning("Reading %s videos once, to record their hashes.", f"{len(tasks):,}")
+    for start in range(0, len(tasks), block):
+        some = tasks[start : start + block]
+        for task, files in zip(some, map_files(read, some), strict=True):
+            if files and task.footage is not None:
+                writer.locate(task.entry.id, task.footage, source_of(task.entry), files)
         writer.commit()
-    return causes

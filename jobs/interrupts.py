@@ -1,4 +1,4 @@
-"""Putting off SIGTERM and Ctrl-C until finished work is committed."""
+"""Putting off SIGTERM, SIGHUP and Ctrl-C until finished work is committed."""
 
 import logging
 import signal
@@ -15,6 +15,8 @@ def deferred_signals() -> Iterator[list[int]]:
     received: list[int] = []
     in_main_thread = threading.current_thread() is threading.main_thread()
     numbers = [signal.SIGINT, signal.SIGTERM] if in_main_thread else []
+    if in_main_thread and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        numbers.append(signal.SIGHUP)
 
     def note(number: int, _: object) -> None:
         if number == signal.SIGINT and number in received:

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import numpy as np
 
+from ..manifests.contents import content_of
 from ..manifests.entry import Entry
-from ..manifests.errors import ManifestError
 from ..manifests.matching import Library
 from ..manifests.stamps import stamps
 from ..pipeline.errors import VideoError
@@ -39,14 +39,20 @@ def view(
 
 
 def _locate(record: Record, library: Library | None) -> str | None:
-    source = record.source
-    entry = Entry(record.id, source.path, source.start, source.end, source.boxes)
-    with suppress(ManifestError):
-        if stamps([entry]) == [record.stamp]:
-            return source.path
-    # Copying changes a file's time and so its stamp: a copy is told by its frames in `_decode`.
+    """The stored path, or a file of that name in the library, if it is the record's footage."""
+    source, known = record.source, record.fingerprint
+    if stamps([Entry(record.id, *source[:4])])[0][0] == known.stamp:
+        return source.path
     with suppress(ValueError):
-        return library.find(source.path) if library else None
+        if known.content and content_of(source.path) == known.content:
+            return source.path
+    with suppress(ValueError):
+        # Format 1 kept no hashes. There a copy is told only by its frames, in `_decode`.
+        if (found := library and library.find(source.path)) and known.content in (
+            0,
+            content_of(found),
+        ):
+            return found
     return None
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
+from ..redaction import redact
 from .errors import ManifestError
 
 _SCHEME = re.compile(r"[A-Za-z][\w+.:-]+://")
@@ -40,7 +41,7 @@ def absolute(location: str, base: str = "") -> str:
 def name_of(location: str) -> str:
     """The last part of a path or URL, without the query of a web address."""
     if location.startswith(("http://", "https://")):
-        location = location.partition("?")[0]
+        location = redact(location).partition("?")[0]
     return location.rpartition("/")[2]
 
 
@@ -59,9 +60,10 @@ def reaching(location: str) -> Iterator[None]:
         raise
     except Exception as error:  # Each fsspec back end has errors of its own.
         cause = "no such file or folder" if isinstance(error, FileNotFoundError) else None
+        # A traceback would show the cause, and with it any password.
         raise ManifestError(
             f"{location}: {cause or getattr(error, 'strerror', None) or error}"
-        ) from error
+        ) from (error if redact(location) == location else None)
 
 
 def filesystem(url: str) -> tuple[Any, str]:

@@ -1,4 +1,4 @@
-"""A number for each entry that changes when what would be extracted from it changes."""
+"""A number for each entry that changes with its files' sizes and times. No content is read."""
 
 # os.stat on strings is several times faster than Path over a million files.
 # ruff: noqa: PTH116
@@ -10,9 +10,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from hashlib import blake2b
-from typing import Any
+from typing import Any, NamedTuple
 
+from ..redaction import redact
 from .entry import Entry
+from .errors import ManifestError
 from .folders import frame_files
 from .locations import filesystem, is_url, name_of, reaching
 
@@ -20,30 +22,35 @@ _VERSION_KEYS = ("ETag", "etag", "md5Hash", "mtime", "LastModified", "last_modif
 _LIST_FROM = 16  # Files wanted from one remote folder that make listing it cheaper than asking.
 _SLOW_LOOKUP = 3e-4  # Seconds. Threads hide the latency of a network, but slow a local disk down.
 
+_Version = tuple[int, str] | str  # a size and a state, or why there is none
 
-def stamps(entries: Sequence[Entry]) -> list[int | None]:
-    """63-bit digests of size, mtime or ETag, segment and boxes file; None where a file is missing.
 
-    The path is left out, so a corpus that is moved with its times kept is not extracted again.
-    """
+class Stamp(NamedTuple):
+    number: int  # 63 bits, of sizes, times or ETags, the segment and the boxes file
+    size: int  # bytes of the video
+
+
+def stamps(entries: Sequence[Entry]) -> list[Stamp | str]:
+    """Each entry's stamp or, where a file cannot be reached, the cause."""
     urls = {path for e in entries for path in (e.path, e.boxes) if path and is_url(path)}
     remote = _remote_versions(urls)
 
-    def version(path: str) -> str | None:
+    def version(path: str) -> _Version:
         return remote[path] if path in remote else _local_version(path)
 
-    def stamp(entry: Entry) -> int | None:
-        if (video := version(entry.path)) is None:
-            return None
-        boxes = entry.boxes and (version(entry.boxes) or "missing")
-        end = entry.end and float(entry.end)
-        text = f"{video} {float(entry.start or 0)} {end} {boxes}"
-        return int.from_bytes(blake2b(os.fsencode(text), digest_size=8).digest()) >> 1
+    def stamp(entry: Entry) -> Stamp | str:
+        if isinstance(video := version(entry.path), str):
+            return video
+        if isinstance(boxes := version(entry.boxes) if entry.boxes else (0, None), str):
+            return boxes
+        text = f"{video[1]} {float(entry.start or 0)} {entry.end and float(entry.end)} {boxes[1]}"
+        digest = blake2b(os.fsencode(text), digest_size=8).digest()
+        return Stamp(int.from_bytes(digest) >> 1, video[0])
 
-    return _map(stamp, entries)
+    return map_files(stamp, entries)
 
 
-def _map(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+def map_files(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     """`map`, a block at a time, in threads once the calls prove to spend their time waiting."""
     results: list[Any] = []
     began, worked = time.perf_counter(), time.thread_time()
@@ -58,38 +65,49 @@ def _map(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     return results
 
 
-def _local_version(path: str) -> str | None:
+def _absent(path: str) -> str:
+    return f"{redact(path)}: no such file"
+
+
+def _local_version(path: str) -> _Version:
     try:
         status = os.stat(path)
         if stat.S_ISDIR(status.st_mode):
             return _folder_version((file, _local_version(file)) for file in frame_files(path))
-    except (OSError, ValueError):
-        return None
-    return f"{status.st_size} {status.st_mtime_ns}"
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return _absent(path)
+    except OSError as error:
+        return f"{path}: {error.strerror}"
+    return status.st_size, f"{status.st_size} {status.st_mtime_ns}"
 
 
-def _folder_version(frames: Iterable[tuple[str, str | None]]) -> str:
-    text = "\n".join(f"{name_of(file)} {version}" for file, version in frames)
-    return blake2b(os.fsencode(text), digest_size=16).hexdigest()
+def _folder_version(frames: Iterable[tuple[str, _Version]]) -> _Version:
+    size, lines = 0, []
+    for file, version in frames:
+        if isinstance(version, str):
+            return version
+        size += version[0]
+        lines.append(f"{name_of(file)} {version[1]}")
+    return size, blake2b(os.fsencode("\n".join(lines)), digest_size=16).hexdigest()
 
 
-def _remote_versions(urls: set[str]) -> dict[str, str | None]:
+def _remote_versions(urls: set[str]) -> dict[str, _Version]:
     folders = defaultdict(list)
     for url in urls:
         folders[url.rpartition("/")[0]].append(url)
-    versions: dict[str, str | None] = {}
+    versions: dict[str, _Version] = {}
     crowded = [
         folder
         for folder, members in folders.items()
         if len(members) >= _LIST_FROM and not folder.startswith(("http://", "https://"))
     ]
-    for folder, listing in zip(crowded, _map(_listing, crowded), strict=True):
-        for url in folders[folder]:
+    for folder, listing in zip(crowded, map_files(_try_listing, crowded), strict=True):
+        for url in folders[folder] if listing is not None else ():
             info = listing.get(name_of(url))
             if not info or info["type"] != "directory":
-                versions[url] = _info_version(info) if info else None
+                versions[url] = _info_version(info) if info else _absent(url)
     rest = list(urls - versions.keys())
-    return versions | dict(zip(rest, _map(_remote_version, rest), strict=True))
+    return versions | dict(zip(rest, map_files(_remote_version, rest), strict=True))
 
 
 def _listing(folder: str) -> dict[str, dict[str, Any]]:
@@ -101,18 +119,32 @@ def _listing(folder: str) -> dict[str, dict[str, Any]]:
             return {}
 
 
-def _remote_version(url: str) -> str | None:
-    with reaching(url):
-        system, path = filesystem(url)
-        try:
-            info = system.info(path)
-        except FileNotFoundError:
-            return None
-        if info["type"] != "directory":
-            return _info_version(info)
-        listing = _listing(url)
-        return _folder_version((f, _info_version(listing[name_of(f)])) for f in frame_files(url))
+def _try_listing(folder: str) -> dict[str, dict[str, Any]] | None:
+    """None if it is refused. One may be allowed to read files and not to list them."""
+    try:
+        return _listing(folder)
+    except ManifestError:
+        return None
 
 
-def _info_version(info: dict[str, Any]) -> str:
-    return f"{info['size']} {next((info[key] for key in _VERSION_KEYS if info.get(key)), '')}"
+def _remote_version(url: str) -> _Version:
+    try:
+        with reaching(url):
+            system, path = filesystem(url)
+            try:
+                info = system.info(path)
+            except FileNotFoundError:
+                return _absent(url)
+            if info["type"] != "directory":
+                return _info_version(info)
+            listing = _listing(url)
+            return _folder_version(
+                (f, _info_version(listing[name_of(f)])) for f in frame_files(url)
+            )
+    except ManifestError as error:
+        return str(error)
+
+
+def _info_version(info: dict[str, Any]) -> _Version:
+    state = next((info[key] for key in _VERSION_KEYS if info.get(key)), "")
+    return info["size"] or 0, f"{info['size']} {state}"

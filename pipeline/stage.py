@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from ..manifests.entry import Entry
+from ..store.format.spec import Fingerprint
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -60,7 +62,8 @@ class Video:
     # What `Stage.record` was given since the last save, and by network what earlier runs saved.
     unsaved: list[tuple[str, int, Arrays]] = field(default_factory=list)
     restored: dict[Hashable, set[int]] = field(default_factory=dict)
-    cause: str | None = None  # why it failed, once it has
+    failures: dict[str, str] = field(default_factory=dict)  # by stage, the cause
+    files: Fingerprint = field(default_factory=Fingerprint)
     timeline: Timeline = field(init=False)  # set when a stage `decodes`
     scan: Scan = field(init=False)  # set when a stage `scans`; row i is `timeline.numbers[i]`
 
@@ -103,7 +106,10 @@ class Runtime:
 class Stage(Generic[S]):
     """Turns a video's pixels, or the arrays of other stages, into arrays of its own."""
 
-    schema: ClassVar[type[Settings]]
+    Settings: ClassVar[type[Settings]]
+    revision: ClassVar[int] = 1  # raised when the results change, so that old and new never mix
+    axes: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # of each array; "*" stands for the others
+    is_shared: ClassVar[bool] = False  # it has `tables` in place of arrays for each video
     decodes: ClassVar[bool] = False  # needs the source file; if not, it reruns from the store
     scans: ClassVar[bool] = False  # needs `video.scan`, a look at every frame
     repeatable: ClassVar[bool] = False  # may run again under another name, as `appearance_vgg`
@@ -132,8 +138,16 @@ class Stage(Generic[S]):
         """Roughly what a video of so many sampled frames adds to the store. Loads no weights."""
         return 0
 
-    def weights(self) -> dict[str, str]:
-        """SHA-256 of each weights file, by the setting that names it. Downloads what is absent.
+    def recorded_settings(self) -> dict[str, Any]:
+        precision = {"precision": self.precision} if self.has_network else {}
+        return self.settings.model_dump(mode="json") | precision
+
+    def hints(self) -> dict[str, Any]:
+        """What a reader must know to interpret the arrays."""
+        return {}
+
+    def files(self) -> dict[str, Path]:
+        """Each weights file, by the setting that names it. Downloads what is absent.
 
         Every run calls this on the driver, so with cached weights it avoids torch and the network.
         """

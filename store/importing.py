@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from .errors import StoreError
 from .format.encoding import storable
 from .format.files import Url
-from .format.spec import FRAMES, StageSpec
+from .format.spec import FRAME, FRAMES, StageSpec
 from .reader import Store
-from .writer import Writer, declare
+from .writer import Proposal, Writer, adopt
 
 COMMIT_BYTES = 128 << 20
 
@@ -24,44 +24,67 @@ class Imported(NamedTuple):
     lacking: list[str]  # videos of the store that have no such features
 
 
-def import_features(url: Url, folder: Url, name: str) -> Imported:
+def import_features(url: Url, folder: Url, name: str, per_frame: bool | None = None) -> Imported:
     """Store each `<id>.npy` or `<id>.mp4.npy` under `folder` as the video's `<name>/features`.
 
     Values and types are kept. Every file is checked before anything is written. Importing under
-    the same name again adds videos and replaces those that have a file.
+    the same name again adds videos and replaces those that have a file. With `per_frame`, each
+    file must have a row for each sampled frame; unset, it is as the stage has it, or else false.
     """
-    store = Store(url)
-    if name in store.stages and not store.stages[name].imported:
+    store, array_name = Store(url), f"{name}/features"
+    before = store.stages.get(name)
+    if before and not before.imported:
         raise StoreError(f"{store.url} has an extracted stage {name}. Choose another name.")
-    stamps = store.stamps(FRAMES)
     files, unmatched = _match(Path(folder).expanduser(), store)
-    array_name = f"{name}/features"
-    earlier = store.stamps(name).keys() - files.keys()
+    earlier = set(store.ids_with(name)) - files.keys()
     expected = None
     if earlier:
         record = store[min(earlier)]
         expected = f"{array_name} in the store", record.dtype(array_name), record.shape(array_name)
-    for file in files.values():
+    rows = {}
+    for id, file in files.items():
         array = _load(file)
-        expected = expected or (str(file), array.dtype, array.shape)
+        expected, rows[id] = expected or (str(file), array.dtype, array.shape), len(array)
         if (array.dtype, array.shape[1:]) != (expected[1], expected[2][1:]):
             raise StoreError(
                 f"{file} is {array.dtype} {array.shape}, but {expected[0]} is {expected[1]} "
                 f"{expected[2]}. Only the first axis may differ between videos."
             )
         blocks = np.array_split(array.reshape(-1), 1 + array.size // (1 << 20))
-        if not all(np.isfinite(block).all() for block in blocks):
+        if array.dtype.kind == "f" and not all(np.isfinite(block).all() for block in blocks):
             raise StoreError(f"{file} has a value that is not finite")
+    if before and per_frame not in (None, bool(before.needs)):
+        kind = "a row for each sampled frame" if before.needs else "any number of rows"
+        raise StoreError(f"{array_name} was imported with {kind}. Choose another name.")
+    per_frame = True if before and before.needs else per_frame
+    if per_frame is not False:
+        _check_rows(store, files, rows, bool(per_frame))
 
-    declare(url, [StageSpec(name, imported=True)])
-    writer = Writer(url)
+    spec = before or StageSpec(name, needs=(FRAMES,) * bool(per_frame), imported=True)
+    adopt(url, Proposal([spec]))
+    writer, axes = Writer(url), {array_name: (FRAME,) * bool(per_frame)}
     for id, file in files.items():
         # Copied, since each mapped file would stay open until the commit.
-        writer.add(id, stamps[id], None, {array_name: np.array(_load(file))})
+        record = store[id]
+        writer.add(id, record.footage, {array_name: np.array(_load(file))}, axes, stored=record)
         if writer.pending_bytes > COMMIT_BYTES:
             writer.commit()
-    writer.commit()
-    return Imported(len(files), unmatched, sorted(stamps.keys() - files.keys() - earlier))
+    writer.close()
+    return Imported(len(files), unmatched, sorted(set(store.ids) - files.keys() - earlier))
+
+
+def _check_rows(store: Store, files: dict[str, Path], rows: dict[str, int], stated: bool) -> None:
+    """Refuse files that lack a row for each sampled frame, if that is stated or half have one."""
+    records = (store[id] for id in files)
+    frames = {r.id: r.shape("frames/index")[0] if "frames/index" in r else None for r in records}
+    wrong = [id for id in files if rows[id] != frames[id]]
+    if wrong and (stated or 2 * len(wrong) <= len(files)):
+        id = wrong[0]
+        others = f" {len(files) - len(wrong):,} of the {len(files):,} files have a row for each."
+        raise StoreError(
+            f"{files[id]} has {rows[id]:,} rows, but its video has {frames[id] or 'no'} sampled "
+            f"frames.{others}" + " If that is by chance, pass --not-per-frame." * (not stated)
+        )
 
 
 def _load(file: Path) -> NDArray[Any]:
@@ -83,7 +106,6 @@ def _match(folder: Path, store: Store) -> tuple[dict[str, Path], list[str]]:
     by_name: dict[str, list[str]] = {}
     for id in store.ids:
         by_name.setdefault(id.rpartition("/")[2], []).append(id)
-    sources = store.sources()
 
     def owners(path: PurePosixPath) -> list[str]:
         bare = path.with_suffix("") if path.suffix else path
@@ -97,7 +119,7 @@ def _match(folder: Path, store: Store) -> tuple[dict[str, Path], list[str]]:
         return []
 
     def is_type(id: str, path: PurePosixPath) -> bool:
-        return path.suffix.lower() in (".mp4", PurePosixPath(sources[id].path).suffix.lower())
+        return path.suffix.lower() in (".mp4", PurePosixPath(store[id].source.path).suffix.lower())
 
     files: dict[str, Path] = {}
     unmatched = []

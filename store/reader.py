@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 
 from .errors import ChangedError, StoreError
 from .format.catalogue import Catalogue
-from .format.files import Url, folder_at
-from .format.parts import RETRACTED, Part
+from .format.encoding import numpy_dtype
+from .format.files import Folder, Url, folder_at
+from .format.parts import EMPTY, VIDEOS, Part
 from .format.snapshot import Snapshot
-from .format.spec import FRAMES, Source, StageSpec
+from .format.spec import FRAMES, Fingerprint, Source, StageSpec
+from .format.version1 import files_of
 
 T = TypeVar("T")
 _ATTEMPTS = 5  # each lost only to a compaction that finished during the one before
@@ -29,28 +31,23 @@ def open(url: Url) -> Store:
 class Store:
     """The videos of a store, by id. It holds no open file, and may be forked or pickled."""
 
-    def __init__(self, url: Url) -> None:
-        self.snapshot = Snapshot(folder_at(url))
+    def __init__(self, url: Url | Folder | Snapshot) -> None:
+        self.snapshot = url if isinstance(url, Snapshot) else Snapshot(folder_at(url))
         self.url = self.snapshot.folder.url
-        self._first_keys = self.snapshot.keys[self.snapshot.chosen(FRAMES).readable]
+        self._first_keys = self.snapshot.keys[self.snapshot.videos.readable]
         catalogue = self.snapshot.catalogue
-        self.stages: dict[str, StageSpec] = {n: s.spec for n, s in catalogue.stages.items()}
+        self.stages: dict[str, StageSpec] = catalogue.specs
         self.tables: Mapping[str, NDArray[Any]] = _Tables(catalogue)
         names = {k: v for spec in self.stages.values() for k, v in spec.vocabulary.items()}
         self.labels: list[str] = names.get("labels", [])
         self.predicates: list[str] = names.get("predicates", [])
-        self._named: tuple[Snapshot, list[str], list[int]] | None = None
 
     def renew(self, stale: Snapshot) -> Snapshot:
         """Look at the store again, because a part that `stale` names is gone."""
         if self.snapshot is stale:
-            fresh = Snapshot(stale.folder)
-            # A replaced stage has other settings and labels than this reader has handed out.
-            for name, edition in stale.catalogue.editions.items():
-                if fresh.catalogue.editions.get(name) != edition:
-                    fresh.catalogue.editions[name] = edition
-                    fresh.catalogue.stages[name] = stale.catalogue.stages[name]
-            self.snapshot = fresh
+            # Other editions have other settings and labels than this reader has handed out.
+            self.snapshot = Snapshot(stale.folder)
+            self.snapshot.catalogue.stages = stale.catalogue.stages
         return self.snapshot
 
     def consult(self, question: Callable[[Snapshot], T]) -> T:
@@ -63,41 +60,46 @@ class Store:
                 self.renew(snapshot)
         raise ChangedError(f"the parts of {self.url} keep being removed while they are read")
 
-    def _names(self, snapshot: Snapshot) -> tuple[list[str], list[int]]:
-        """The id and the stamp of each video of a snapshot."""
-        if self._named is None or self._named[0] is not snapshot:
-            self._named = snapshot, snapshot.gather(FRAMES, Part.ids), snapshot.stamps.tolist()
-        return self._named[1:]
+    def ids_where(self, wanted: Callable[[Snapshot], NDArray[np.bool_]]) -> list[str]:
+        """The sorted ids of the videos that a function marks."""
+
+        def question(snapshot: Snapshot) -> list[str]:
+            flags = wanted(snapshot)
+            named = snapshot.gather(VIDEOS, Part.ids) if flags.any() else []
+            return sorted(compress(named, flags.tolist()))
+
+        return self.consult(question)
+
+    def _as_opened(self, snapshot: Snapshot) -> NDArray[np.bool_]:
+        if np.array_equal(snapshot.keys, self._first_keys):
+            return snapshot.videos.readable
+        return snapshot.videos.readable & np.isin(snapshot.keys, self._first_keys)
 
     @cached_property
     def ids(self) -> list[str]:
-        """Sorted, so the same however the work was shared out."""
+        """The videos that have had results. Sorted, so the same however the work was shared out."""
+        return self.ids_where(self._as_opened)
 
-        def question(snapshot: Snapshot) -> list[str]:
-            wanted = snapshot.chosen(FRAMES).readable
-            if not np.array_equal(snapshot.keys, self._first_keys):
-                wanted &= np.isin(snapshot.keys, self._first_keys)
-            return sorted(compress(self._names(snapshot)[0], wanted.tolist()))
+    def ids_with(self, *names: str) -> list[str]:
+        """Those of `ids` that have all these arrays, or stages."""
 
-        return self.consult(question)
+        def wanted(snapshot: Snapshot) -> NDArray[np.bool_]:
+            return np.all([self._as_opened(snapshot), *map(snapshot.have, names)], axis=0)
+
+        return self.ids_where(wanted)
+
+    @property
+    def known(self) -> int:
+        """How many videos the store has been given, with those that have no result yet."""
+        return len(self.snapshot.keys)
 
     @cached_property
     def failures(self) -> dict[str, str]:
-        """The cause for each video whose last attempt failed."""
-        return self.consult(Snapshot.failures)
-
-    def stamps(self, stage: str) -> dict[str, int]:
-        """The videos for which a stage can be read, with the stamp of their source."""
-
-        def question(snapshot: Snapshot) -> dict[str, int]:
-            declared = snapshot.catalogue.stages.get(stage)
-            readable = snapshot.chosen(FRAMES if declared and declared.tables else stage).readable
-            return dict(compress(zip(*self._names(snapshot), strict=True), readable.tolist()))
-
-        return self.consult(question)
-
-    def sources(self) -> Mapping[str, Source]:
-        return _Sources(self)
+        """For each video with a stage whose last attempt failed, the cause."""
+        causes: dict[str, dict[str, None]] = {}
+        for id, _, cause in self.consult(Snapshot.failures):
+            causes.setdefault(id, {})[cause] = None
+        return {id: "; ".join(each) for id, each in causes.items()}
 
     @cached_property
     def arrays(self) -> list[str]:
@@ -116,10 +118,11 @@ class Store:
     def get(self, id: str) -> Record | None:
         snapshot = self.snapshot
         video = snapshot.find(id)
-        return Record(self, snapshot, id, video) if video >= 0 else None
+        has_results = video >= 0 and snapshot.videos.digest[video] != EMPTY
+        return Record(self, snapshot, id, video) if has_results else None
 
     def __contains__(self, id: object) -> bool:
-        return isinstance(id, str) and self.snapshot.find(id) >= 0
+        return isinstance(id, str) and self.get(id) is not None
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.ids)
@@ -154,8 +157,8 @@ class Record(Mapping[str, NDArray[Any]]):
         self._snapshot, self._video = snapshot, video
 
     @property
-    def stamp(self) -> int:
-        return int(self._snapshot.stamps[self._video])
+    def footage(self) -> int:
+        return int(self._snapshot.footage[self._video])
 
     def digest(self, stage: str) -> int:
         """What identifies this version of a stage's arrays; 0 if the video lacks the stage."""
@@ -163,12 +166,12 @@ class Record(Mapping[str, NDArray[Any]]):
 
     def _short_names(self, stage: str) -> Mapping[str, Any]:
         chosen = self._snapshot.chosen(stage)
-        if chosen.digest[self._video] != RETRACTED:
+        if chosen.digest[self._video] != EMPTY:
             return chosen.parts[chosen.part[self._video]].arrays
         if chosen.parts:
             # Stages are listed late. This one may only seem absent, if this version of the video
             # has been compacted away; then so has one of its inputs, and looking for that raises.
-            for name in filter(self.digest, {FRAMES, *self._snapshot.catalogue.row_inputs(stage)}):
+            for name in filter(self.digest, [VIDEOS, *self._snapshot.catalogue.row_inputs(stage)]):
                 self._visit(name, lambda part, _: part.confirm())
         return {}
 
@@ -182,7 +185,8 @@ class Record(Mapping[str, NDArray[Any]]):
             except FileNotFoundError:
                 snapshot = self.store.renew(snapshot)
             video = snapshot.find(self.id)
-            if video < 0 or snapshot.chosen(stage).digest[video] != self.digest(stage):
+            now = video >= 0 and (snapshot.footage[video], snapshot.chosen(stage).digest[video])
+            if now != (self.footage, self.digest(stage)):
                 break
         raise ChangedError(
             f"stage {stage} of {self.id!r} has been replaced or removed since {self.store.url} "
@@ -191,7 +195,8 @@ class Record(Mapping[str, NDArray[Any]]):
 
     def _split(self, name: str) -> tuple[str, str]:
         if name not in self:
-            raise KeyError(f"video {self.id!r} has no {name!r}, only {', '.join(self)}")
+            cause = f". It failed: {why}" if (why := self.store.failures.get(self.id)) else ""
+            raise KeyError(f"video {self.id!r} has no {name!r}, only {', '.join(self)}{cause}")
         stage, _, short = name.partition("/")
         return stage, short
 
@@ -207,7 +212,12 @@ class Record(Mapping[str, NDArray[Any]]):
 
     def dtype(self, name: str) -> np.dtype[Any]:
         stage, short = self._split(name)
-        return np.dtype(self._short_names(stage)[short].dtype)
+        return numpy_dtype(self._short_names(stage)[short].dtype)
+
+    def axes(self, name: str) -> tuple[str, ...]:
+        """The names of an array's first axes, such as ("frame", "slot"), as its stage declared."""
+        stage, short = self._split(name)
+        return self._visit(stage, lambda part, _: part.axes(short))
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.read(name)
@@ -227,7 +237,16 @@ class Record(Mapping[str, NDArray[Any]]):
 
     @property
     def source(self) -> Source:
-        return Source(*self._visit(FRAMES, lambda part, row: part.notes[row]))
+        def note(stage: str) -> list[Any]:
+            return self._visit(stage, lambda part, row: list(part.notes[row]))
+
+        return Source(*note(VIDEOS)[:4], *(note(FRAMES)[4:] if self.digest(FRAMES) else ()))
+
+    @property
+    def fingerprint(self) -> Fingerprint:
+        return Fingerprint(
+            *self._visit(VIDEOS, lambda part, row: files_of(part)[:-1, row].tolist())
+        )
 
     @cached_property
     def _mask_inputs(self) -> tuple[NDArray[Any], NDArray[Any], tuple[int, int]]:
@@ -241,9 +260,9 @@ class Record(Mapping[str, NDArray[Any]]):
         from .masks import paste
 
         masks, boxes, size = self._mask_inputs
-        # The two libraries paste half a pixel apart.
-        whole_pixels = self.store.stages["objects"].settings.get("model") != "detectron2"
-        return paste(masks[t], boxes[t], size, whole_pixels=whole_pixels)
+        return paste(
+            masks[t], boxes[t], size, **self.store.stages["objects"].hints.get("masks", {})
+        )
 
     def spans(self) -> list[Span]:
         """The video's relations between tracks, with names and times."""
@@ -256,20 +275,6 @@ class Record(Mapping[str, NDArray[Any]]):
             )
             for (s, p, o, first, last), score in rows
         ]
-
-
-class _Sources(Mapping[str, Source]):
-    def __init__(self, store: Store) -> None:
-        self._store = store
-
-    def __getitem__(self, id: str) -> Source:
-        return self._store[id].source
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._store)
-
-    def __len__(self) -> int:
-        return len(self._store)
 
 
 class _Tables(Mapping[str, NDArray[Any]]):

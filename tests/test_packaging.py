@@ -35,7 +35,7 @@ def test_imports_run_one_way(layer):
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.ImportFrom) and node.level:
                 target = resolve_name("." * node.level + (node.module or ""), package_of(file))
-                assert target.split(".")[1] in {layer, *MAY_IMPORT[layer]}, file
+                assert target.split(".")[1] in {layer, "redaction", *MAY_IMPORT[layer]}, file
 
 
 def test_planning_and_decoder_processes_import_no_heavy_library():

@@ -94,7 +94,7 @@ def write_corpus(folder: Path) -> list[Entry]:
 
 
 def run(data: Path) -> Iterator[Row]:
-    specs = [new_spec(stage, stage.weights()) for stage in load_recipe().values()]
+    specs = [new_spec(stage, stage.files()) for stage in load_recipe().values()]
     with tempfile.TemporaryDirectory() as scratch:
         url, entries = Path(scratch, "million.zarr"), write_corpus(Path(scratch))
         build(url, entries[:VIDEOS], specs)

@@ -16,8 +16,11 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from ...extractors.errors import ModelError
 from ...pipeline.errors import RecipeError
 from ...pipeline.execution.worker import Job, Report, Worker
+from ...pipeline.planning.differences import digests
 from ...pipeline.planning.plan import Task
+from ...redaction import redact
 from ...store.errors import StoreError
+from ...store.format.spec import FRAMES
 from ...store.writer import Writer
 from .ledger import STRIKES, Ledger
 
@@ -50,27 +53,28 @@ def seats(nodes: Sequence[Mapping[str, Any]], device: str | None, cores: int | N
 
 
 class Actor:
-    def start(self, job: Job, digests: Mapping[str, Any], seat: Seat, folder: Path) -> Report:
+    def start(self, job: Job, seat: Seat, folder: Path) -> Report:
         with suppress(OSError):
             os.chdir(folder)  # settings may name files relative to the driver's folder
-        for name in job.running:
-            if job.stages[name].weights() != digests[name]:
-                raise ModelError(f"this node's weights for {name} differ from the driver's")
+        for spec in (spec for spec in job.proposal.specs if spec.name in job.running):
+            if not spec.weights.items() <= digests(job.stages[spec.name]).items():
+                raise ModelError(f"this node's weights for {spec.name} differ from the driver's")
         self._worker = Worker(job, "cuda" if seat.gpus else "cpu", max(seat.cores, 1))
         return Report(room=1)
 
     def turn(self, tasks: list[Task], commit: bool) -> Report:
         return self._worker.turn(tasks, commit)
 
+    def fold(self) -> None:
+        self._worker.fold()
+
 
 class RayRunner:
-    def __init__(
-        self, job: Job, digests: Mapping[str, Any], device: str | None, cores: int | None
-    ) -> None:
+    def __init__(self, job: Job, device: str | None, cores: int | None) -> None:
         """Returns once one worker has loaded its networks; the others join as they are ready."""
         if device not in (None, "cpu", "cuda"):
             raise RecipeError(f"with Ray the device is cpu or cuda, not {device}")
-        self._job, self._digests, self._device, self._cores = job, digests, device, cores
+        self._job, self._device, self._cores = job, device, cores
         self._actors: dict[Seat, Any] = {}
         self._calls: dict[Any, Seat] = {}  # at most one an actor
         self._idle: dict[Seat, int] = {}  # with their room
@@ -98,6 +102,8 @@ class RayRunner:
                 else:
                     ledger.lose(seat, blame=False)
             yield self._collect(survey=False)
+        if folds := [self._actors[seat].fold.remote() for seat in self._idle if not stop]:
+            ray.wait(folds, num_returns=len(folds))  # the driver does whatever one leaves
 
     def close(self) -> None:
         for actor in self._actors.values():
@@ -151,7 +157,7 @@ class RayRunner:
                 )
                 .remote()
             )
-            started = self._actors[seat].start.remote(self._job, self._digests, seat, Path.cwd())
+            started = self._actors[seat].start.remote(self._job, seat, Path.cwd())
             self._calls[started] = seat
 
     def _bury(self, seat: Seat, error: RayError) -> dict[str, str | None]:
@@ -159,7 +165,7 @@ class RayRunner:
         ray.kill(self._actors.pop(seat))
         cause = error.cause if isinstance(error, RayTaskError) else error
         self._last_error = cause
-        log.warning("Lost a worker on node %s: %s", seat.node[:8], str(cause).strip())
+        log.warning("Lost a worker on node %s: %s", seat.node[:8], redact(str(cause)).strip())
         # Its own set-up or its disk is at fault: another try there would end the same way.
         at_fault = isinstance(cause, ModelError | StoreError | OSError)
         self._mishaps[seat] += 3 * STRIKES if at_fault else 1
@@ -168,10 +174,10 @@ class RayRunner:
         preempted = isinstance(error, RayActorError) and error.preempted
         hopeless = self._ledger.lose(seat, blame=node_lives and not preempted and not at_fault)
         causes: dict[str, str | None] = {}
-        for entry in (task.entry for task in hopeless):
-            causes[entry.id] = why = f"{entry.path}: {STRIKES} workers died on this video"
-            writer = Writer(self._job.store)
-            writer.fail(entry.id, entry.path, why)
+        for entry, stages in (task[:2] for task in hopeless):
+            causes[entry.id] = why = f"{redact(entry.path)}: {STRIKES} workers died on this video"
+            writer = Writer(self._job.store, self._job.proposal, self._job.name)
+            writer.fail(entry.id, next(iter(stages), FRAMES), why)
             writer.commit()
             del self._mishaps[seat]
         return causes

@@ -59,7 +59,7 @@ class Batcher:
 
     def _run(self, key: Hashable) -> None:
         waiting = self._waiting.pop(key)
-        if frames := [frame for frame in waiting.frames if frame[0].cause is None]:
+        if frames := [f for f in waiting.frames if f[0].failures.keys() != set(waiting.lane)]:
             videos, numbers, pixels = (list(column) for column in zip(*frames, strict=True))
             with torch.inference_mode(), np.errstate(over="ignore"):  # overflow fails the video
                 batch = Batch(self._device.upload(pixels), videos, numbers)
@@ -68,7 +68,11 @@ class Batcher:
 
     def _consume(self, stage: Stage[Any], batch: Batch) -> None:
         frames = enumerate(zip(batch.videos, batch.numbers, strict=True))
-        rows = [row for row, (video, n) in frames if not (video.cause or stage.has(video, n))]
+        rows = [
+            row
+            for row, (video, n) in frames
+            if stage.name not in video.failures and not stage.has(video, n)
+        ]
         most = self._most[stage.name]
         while rows:
             part = batch.take(rows[:most])
@@ -85,5 +89,5 @@ class Batcher:
                 if len(set(part.videos)) > 1:
                     most = 1  # find the video that is to blame
                     continue
-                part.videos[0].cause = f"{stage.name}: {cause_of(error)}"
-            rows = [row for row in rows[size:] if batch.videos[row].cause is None]
+                part.videos[0].failures[stage.name] = f"{stage.name}: {cause_of(error)}"
+            rows = [row for row in rows[size:] if stage.name not in batch.videos[row].failures]

@@ -61,7 +61,7 @@ class _Process:
         return self.child.wait()
 
 
-class Decoders:
+class DecoderPool:
     """Decodes submitted tasks, `count` at a time, at most `ahead` messages before the worker."""
 
     def __init__(self, stages: Stages, count: int, ahead: int, deadline: float) -> None:

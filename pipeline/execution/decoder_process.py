@@ -19,7 +19,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...extractors.shots.scan import THUMBNAIL, Scan, Scanner
-from ..errors import cause_of
+from ...manifests.contents import content_of, content_of_open
+from ...manifests.stamps import Stamp
+from ...store.format.spec import Fingerprint
+from ..errors import VideoError, cause_of
+from ..planning.footage import fingerprint
 from ..planning.plan import Task
 from ..planning.recipe import Stages
 from ..stage import Stage, Timeline, Video
@@ -32,6 +36,7 @@ class Opened(NamedTuple):
     """Starts a video, or starts it again."""
 
     timeline: Timeline
+    files: Fingerprint
 
 
 class Scanned(NamedTuple):
@@ -75,13 +80,18 @@ def decode(task: Task, stages: Stages, threads: int, send: Send) -> None:
     s = sampler.settings
     options: dict[str, Any] = {"folder_fps": s.folder_fps, "threads": threads, "beat": beat}
     with open_video(entry.path, entry.start, entry.end, s.decoder, **options) as reader:
+        file = reader.file
+        content = content_of_open(file, beat) if file else content_of(entry.path, beat)
+        files = fingerprint(entry, Stamp(*task.files[:2]), content)
+        if task.files.content and files != task.files:
+            raise VideoError(f"{entry.path}: it has changed since this run began")
         while True:
             video = Video(entry)
             sampled = sampler.sample(reader.numbers, reader.times)
             video.timeline = Timeline(
                 reader.size, reader.numbers, reader.times, sampled, reader.decoder
             )
-            send(Opened(video.timeline))
+            send(Opened(video.timeline, files))
             served: dict[Hashable, set[int]] = defaultdict(set)
             lanes = _lanes(video, (stage for stage in running if not stage.scans), served)
             try:
@@ -122,7 +132,7 @@ def write(stream: BinaryIO, message: object) -> None:
 
 def serve() -> None:
     """Decode the tasks that arrive on the inherited socket, until the worker closes it or dies."""
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)  # the worker decides when to stop
     channel = socket.socket(fileno=int(sys.argv[1]))
     incoming, outgoing = channel.makefile("rb"), channel.makefile("wb")

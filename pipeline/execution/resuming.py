@@ -7,7 +7,7 @@ networks' work is skipped.
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -41,7 +41,7 @@ class Resumer:
     def save(self, after: float) -> None:
         """Save the results of each video that has gone `after` seconds without."""
         for id, (task, video, since) in self._open.items():
-            if video.unsaved and video.cause is None and time.monotonic() - since >= after:
+            if video.unsaved and not video.failures and time.monotonic() - since >= after:
                 self._pieces.save(id, self._basis(task, video), _stacked(video.unsaved))
                 video.unsaved.clear()
                 self._open[id] = task, video, time.monotonic()
@@ -54,9 +54,15 @@ class Resumer:
 
     def _basis(self, task: Task, video: Video) -> str:
         timeline = video.timeline
-        specs = [asdict(spec) for spec in self._specs if spec.name in task.stages]
+        specs = [
+            asdict(replace(spec, paths={}))
+            for spec in self._specs
+            if spec.name in set(task.stages) - {"frames"}
+        ]
         frames = [checksum(as_bytes(each)) for each in (timeline.times, timeline.sampled)]
-        return canonical([task.entry.id, int(task.stamp), specs, frames, timeline.decoder])
+        return canonical(
+            [task.entry.id, video.files[2:], task.entry[2:4], specs, frames, timeline.decoder]
+        )
 
 
 def _stacked(results: list[tuple[str, int, Arrays]]) -> Arrays:

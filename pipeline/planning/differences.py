@@ -1,60 +1,150 @@
-"""Holding a recipe against what a store was made with."""
+"""Holding the stages of a run against the store's recipe."""
+
+from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from ...store.format.spec import StageSpec
+from ...extractors.errors import ModelError
+from ...extractors.runtime.weights import digest
+from ...store.format.snapshot import Snapshot
+from ...store.format.spec import StageSpec, differences
+from ...store.maintenance.summary import format_bytes
 from ..errors import RecipeError
 from ..stage import Stage
-from .recipe import Stages
-
-Digests = Mapping[str, dict[str, str]]  # by stage, then by setting; a stage may be left out
+from .recipe import Stages, with_defaults
 
 
-def recorded_settings(stage: Stage[Any]) -> dict[str, Any]:
-    precision = {"precision": stage.precision} if stage.has_network else {}
-    return stage.settings.model_dump(mode="json") | precision
+def digests(stage: Stage[Any]) -> dict[str, str]:
+    """SHA-256 of each of a stage's files, by the setting that names it."""
+    return {key: digest(file) for key, file in stage.files().items()}
 
 
-def differences(stage: Stage[Any], digests: dict[str, str] | None, stored: StageSpec) -> list[str]:
-    """What differs from the store, a line a key. Weights are told apart by content, not by path.
+def _bare_spec(stage: Stage[Any]) -> StageSpec:
+    """Without what only its files can tell."""
+    return StageSpec(
+        stage.name,
+        stage.recorded_settings(),
+        needs=stage.upstream,
+        revision=stage.revision,
+        shared=stage.is_shared,
+        hints=stage.hints(),
+    )
 
-    Without `digests`, only settings are compared.
+
+def _paths(spec: StageSpec) -> dict[str, str]:
+    named = {key: spec.settings.get(key) for key in spec.weights}
+    files = {key: Path(name).expanduser() for key, name in named.items() if isinstance(name, str)}
+    return {key: str(file.absolute()) for key, file in files.items() if file.exists()}
+
+
+def with_dependents(specs: Mapping[str, StageSpec], names: Collection[str]) -> list[str]:
+    """`names` and every stage computed from them, in the order of `specs`."""
+    found = set(names)
+    for name, spec in specs.items():
+        if found.intersection(spec.needs):
+            found.add(name)
+    return [name for name in specs if name in found]
+
+
+class Comparison:
+    """The spec that each stage of a run has in the store, had there before, or would get.
+
+    It raises if a stage that holds results would change without being among those to `redo`.
+    Without `fetch`, no weights are looked at, and new specs are incomplete.
     """
-    lines = []
-    for key, value in recorded_settings(stage).items():
-        name = key if key == "precision" else f"{stage.name}.{key}"
-        same_file = digests and key in digests and digests[key] == stored.weights.get(key)
-        if value != stored.settings.get(key) and not same_file:
-            lines.append(f"{name} is {stored.settings.get(key)!r} in the store and {value!r} now")
-    if not lines and digests is not None:
-        lines = [
-            f"{stage.name}.{key} names other weights than those that the store was made with"
-            for key in sorted({key for key, _ in digests.items() ^ stored.weights.items()})
-        ]
-    return lines
 
+    def __init__(
+        self, stages: Stages, snapshot: Snapshot, redo: Collection[str], fetch: bool = True
+    ) -> None:
+        self._stages, self._snapshot, self._fetch = stages, snapshot, fetch
+        self._stored = stored = snapshot.catalogue.specs
+        self._allowed = set(with_dependents(stored, redo))
+        self.unavailable: dict[str, ModelError] = {}  # no obstacle unless the stage has work
+        self.specs: dict[str, StageSpec] = {}
+        self.new: set[str] = set()  # specs that the store has never had
+        lines: dict[str, list[str]] = {}
+        for name, stage in stages.items():
+            if name in stored and stored[name].imported:
+                raise RecipeError(f"the store's stage {name} was imported, and cannot be extracted")
+            wanted = self.specs[name] = self._find(stage)
+            if self._is_protected(name) and wanted != stored[name]:
+                found = differences(
+                    with_defaults(stored[name], stage), with_defaults(wanted, stage)
+                )
+                lines[name] = [
+                    f"{key} is {old} in the store and {new} now" for key, old, new in found
+                ]
+        if lines:
+            raise RecipeError(self._refusal(lines))
+        if missing := [
+            str(self.unavailable[name])
+            for name in stages
+            if name in self.new & self.unavailable.keys()
+        ]:
+            raise ModelError("\n".join(missing))
+        for name in self.new if fetch else ():
+            self.specs[name] = replace(self.specs[name], vocabulary=stages[name].vocabulary())
 
-def changed_stages(
-    stages: Stages, digests: Digests, stored: Mapping[str, StageSpec], allowed: Collection[str]
-) -> set[str]:
-    """The stored stages that the recipe would replace. Refuses any that are not `allowed`."""
-    changes = {
-        name: lines
-        for name, stage in stages.items()
-        if name in stored and (lines := differences(stage, digests.get(name), stored[name]))
-    }
-    refused = [name for name in changes if name not in allowed]
-    if refused:
-        lines = list(dict.fromkeys(line for name in refused for line in changes[name]))
-        raise RecipeError(
-            "the store was made with other settings:\n  " + "\n  ".join(lines) + "\n"
-            f"Use the store's settings, write to another store, or pass --redo {','.join(refused)}"
-            " to replace what is stored, and the stages computed from it."
+    def _is_protected(self, name: str) -> bool:
+        held = name in self._stored and name not in self._allowed
+        return held and bool(self._snapshot.have(name).any())
+
+    def _find(self, stage: Stage[Any]) -> StageSpec:
+        spec = _bare_spec(stage)
+        history = [past.spec for past in self._snapshot.catalogue.history.get(stage.name, [])]
+        if self._fetch and not self._is_refused_anyway(stage, spec):
+            try:
+                spec = replace(spec, weights=digests(stage))
+                spec = replace(spec, paths=_paths(spec))
+            except ModelError as error:
+                self.unavailable[stage.name] = ModelError(f"stage {stage.name}: {error}")
+        for past in history:
+            if not past.imported and not differences(with_defaults(past, stage), spec):
+                return replace(past, paths=spec.paths or past.paths)
+        self.new.add(stage.name)
+        return spec
+
+    def _is_refused_anyway(self, stage: Stage[Any], spec: StageSpec) -> bool:
+        """Whether a setting differs that names no file, so that no weights need be downloaded."""
+        if not self._is_protected(stage.name):
+            return False
+        old = with_defaults(self._stored[stage.name], stage)
+        return any(
+            value != old.settings.get(key)
+            and key not in old.weights
+            and not Path(str(value)).is_dir()
+            for key, value in spec.settings.items()
         )
-    return set(changes)
 
-
-def new_spec(stage: Stage[Any], digests: dict[str, str]) -> StageSpec:
-    settings = recorded_settings(stage)
-    return StageSpec(stage.name, settings, digests, stage.upstream, stage.vocabulary())
+    def _refusal(self, lines: Mapping[str, list[str]]) -> str:
+        before, after = self._snapshot, self._snapshot.with_specs(self.specs.values())
+        costs = []
+        for name, spec in before.catalogue.specs.items():
+            if before.edition(name) == after.edition(name) or spec.shared:
+                continue
+            had = before.have(name)
+            count = int((had & ~after.have(name)).sum())
+            size = (
+                sum(part.nbytes for part in before.chosen(name).parts) * count / max(1, had.sum())
+            )
+            reads = name in self._stages and self._stages[name].decodes
+            how = (
+                "to import again"
+                if spec.imported
+                else "from their files"
+                if reads
+                else "from stored arrays"
+            )
+            cost = f"{count:,} videos {how}, about {format_bytes(size)}"
+            costs.append(f"{name}: {cost if count else 'nothing to compute'}")
+        listed = dict.fromkeys(line for own in lines.values() for line in own)
+        return "\n  ".join(["the store was made with other settings:", *listed]) + "\n  ".join(
+            [
+                "\nLeave out --recipe and --set to use the store's own, write to another store, or "
+                f"pass --redo {','.join(lines)}. A redo can be undone, and would compute:",
+                *costs,
+            ]
+        )

@@ -1,29 +1,34 @@
-"""What is left to do: the corpus minus what the store has committed."""
+"""What is left to do: the corpus and the recipe, minus what the store has."""
 
-import filecmp
+from __future__ import annotations
+
 import zlib
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
+from itertools import compress
 from typing import NamedTuple
 
-from ...extractors.errors import ModelError
+import numpy as np
+
 from ...manifests.entry import Entry
-from ...manifests.errors import ManifestError
-from ...manifests.stamps import stamps
-from ...store.format.spec import StageSpec
-from ...store.reader import Store
+from ...store.format.parts import VIDEOS, Part
+from ...store.format.snapshot import Failure, Snapshot, keys_of, positions
+from ...store.format.spec import Fingerprint, StageSpec, place_of
+from ...store.writer import Proposal
 from ..errors import RecipeError
-from .differences import changed_stages
-from .recipe import Stages, with_dependents, with_stored
+from .differences import Comparison, with_dependents
+from .footage import Identities, some, source_of
+from .recipe import Recipe, Stages
 
 
 class Task(NamedTuple):
     entry: Entry
-    stamp: int  # the state of the source file that the results belong to
     stages: tuple[str, ...]
+    files: Fingerprint = Fingerprint()  # as far as the plan knows them
+    footage: int | None = None  # None until the file has been read
+    located: bool = False  # the store has this footage and its hash for the id already
+    twin: str | None = None  # another id of this footage, whose results are copied
 
 
 class Shard(NamedTuple):
@@ -40,12 +45,19 @@ class Shard(NamedTuple):
 @dataclass
 class Plan:
     stages: Stages
+    proposal: Proposal
+    # The proposal would hide results and has none of its own, so the store waits for its first.
+    provisional: bool = False
     tasks: list[Task] = field(default_factory=list)
-    missing: list[Entry] = field(default_factory=list)  # needed, but the file is not there
     complete: int = 0  # videos with nothing left to do
-    recovered: list[str] = field(default_factory=list)  # complete, yet listed as failed
-    digests: dict[str, dict[str, str]] = field(default_factory=dict)  # of each stage's weights
-    kept: dict[str, StageSpec] = field(default_factory=dict)  # stages that stay as they are stored
+    missing: list[Failure] = field(default_factory=list)  # for want of a file
+    notices: list[str] = field(default_factory=list)  # for the user, before any work
+    # What the store's own tables lack.
+    arriving: list[Entry] = field(default_factory=list)  # of all shards
+    relisted: list[Entry] = field(default_factory=list)
+    relocated: list[Task] = field(default_factory=list)
+    unhashed: list[Task] = field(default_factory=list)
+    recovered: list[Failure] = field(default_factory=list)  # listed as failed, yet done
 
     @property
     def running(self) -> set[str]:
@@ -54,110 +66,169 @@ class Plan:
 
 
 def make_plan(
-    entries: Sequence[Entry],
-    stages: Stages,
-    store: Store | None,
+    corpus: Sequence[Entry] | None,
+    recipe: Recipe,
+    snapshot: Snapshot,
     redo: Collection[str] = (),
     shard: Shard = Shard(),  # noqa: B008 (immutable)
+    same_footage: bool = False,
     fetch_weights: bool = True,
 ) -> Plan:
-    """Raises, having written nothing, if the recipe or the corpus conflicts with the store."""
-    if unknown := set(redo) - set(stages):
-        raise RecipeError(f"cannot redo {min(unknown)!r}: this run has {', '.join(stages)}")
+    """Raises, having written nothing, if the recipe or the corpus conflicts with the store.
+
+    Without a `corpus`, the store's own videos are taken.
+    """
+    stored = snapshot.catalogue.specs
+    if unknown := set(redo) - {*recipe.asked, *(n for n, s in stored.items() if not s.imported)}:
+        raise RecipeError(f"cannot redo {min(unknown)!r}: this run has {', '.join(recipe.asked)}")
     if not 0 <= shard.number < shard.total:
         raise RecipeError(f"no shard {shard.number}/{shard.total}: I counts from 0 and is below N")
-    stored = store.stages if store is not None else {}
-    if taken := [name for name in stages if name in stored and stored[name].imported]:
-        raise RecipeError(f"the store's stage {taken[0]} was imported, and cannot be extracted")
-    stages = with_stored(stages, stored, redo)
-    have = {name: store.stamps(name) for name in stages if store is not None and name in stored}
-    # A stage that holds no video yet has nothing to lose.
-    allowed = {*with_dependents(stages, redo), *(name for name in have if not have[name])}
-    changed_stages(stages, {}, {n: s for n, s in stored.items() if not s.weights}, allowed)
+    asked = {*recipe.asked, *with_dependents(stored, redo)}
+    for name, spec in reversed(stored.items()):
+        asked |= set(spec.needs) if name in asked else set()
+    compared = Comparison(recipe.among(asked), snapshot, redo, fetch_weights)
 
-    plan, unavailable = Plan(stages), {}
-    for name, stage in stages.items() if fetch_weights else ():
-        try:
-            plan.digests[name] = stage.weights()
-        except ModelError as error:
-            unavailable[name] = ModelError(f"stage {name}: {error}")
-            if not have.get(name):  # otherwise it is no obstacle unless the stage has work left
-                raise unavailable[name] from error
-    replaced = with_dependents(stages, changed_stages(stages, plan.digests, stored, allowed))
-    if replaced:
-        _refuse_dropping(entries, stages, {name: have.get(name, {}) for name in replaced})
-    plan.kept = {name: stored[name] for name in have if name not in replaced}
+    listed = np.zeros(len(snapshot.keys) + 1, bool)
+    known = positions(snapshot.keys, keys_of([entry.id for entry in corpus or ()]))
+    listed[known] = True
+    entries = [*(corpus or ()), *_stored_entries(snapshot, listed[:-1], corpus is None, bool(redo))]
+    ids = Identities([entry for entry in entries if shard.has(entry.id)], snapshot, same_footage)
+    everything = {name for name, spec in stored.items() if not spec.imported} | asked
+    if ids.changed and everything != asked:
+        compared = Comparison(recipe.among(everything), snapshot, redo, fetch_weights)
 
-    _assign(plan, [entry for entry in entries if shard.has(entry.id)], have, store)
-    if blocked := unavailable.keys() & (plan.running | set(replaced)):
-        raise unavailable[min(blocked)]
+    after = snapshot.with_specs(compared.specs.values())
+    plan = Plan(recipe.among(compared.specs), Proposal(list(compared.specs.values()), stored))
+    plan.provisional = _hides_all(snapshot, after)
+    plan.arriving = list(compress(corpus or (), (known < 0).tolist()))
+    plan.relisted = [ids.entries[i] for i in ids.relisted]
+    twins = ids.twins(listed if corpus else ~listed)
+    plan.notices = _notices(plan, ids, twins, stored)
+    _assign(plan, ids, after, asked, everything, twins)
+    tableless = [n for n, e in after.catalogue.stages.items() if e.spec.shared and not e.tables]
+    needed = plan.running | asked.intersection(tableless)
+    for name, error in (compared.unavailable | recipe.unloadable).items():
+        if name in needed:
+            raise error
+    if fetch_weights:
+        vocabulary = {
+            k: v for spec in after.catalogue.specs.values() for k, v in spec.vocabulary.items()
+        }
+        tables = {
+            f"{name}/{key}": table
+            for name in needed.intersection(tableless)
+            for key, table in plan.stages[name].tables(vocabulary).items()
+        }
+        plan.proposal = plan.proposal._replace(tables=tables)
     return plan
+
+
+def _stored_entries(
+    snapshot: Snapshot, listed: np.ndarray, every: bool, redoing: bool
+) -> Iterable[Entry]:
+    """The store's videos that a run takes besides those `listed` by its sources.
+
+    A redo takes all that have results, or it would hide them. It retries none that never had any.
+    """
+    wanted = ~listed & (every | (redoing & snapshot.videos.readable))
+    if redoing and every:
+        failed = np.isin(snapshot.keys, keys_of([failure.id for failure in snapshot.failures()]))
+        wanted &= snapshot.videos.readable | ~failed
+    if not wanted.any():
+        return []
+    ids, notes = (
+        snapshot.gather(VIDEOS, Part.ids),
+        snapshot.gather(VIDEOS, lambda p: p.read_notes()),
+    )
+    entries = (Entry(ids[video], *notes[video][:4]) for video in np.flatnonzero(wanted).tolist())
+    return sorted(entries, key=lambda entry: (entry.path, entry.id))  # a file's segments in a row
+
+
+def _hides_all(before: Snapshot, after: Snapshot) -> bool:
+    specs = before.catalogue.specs
+    changed = [n for n in specs if before.edition(n) != after.edition(n) and not specs[n].shared]
+    return any(before.have(n).any() for n in changed) and not any(
+        after.have(n).any() for n in changed
+    )
+
+
+def _notices(
+    plan: Plan, ids: Identities, twins: dict[int, str], stored: dict[str, StageSpec]
+) -> list[str]:
+    notices = []
+    if twins:
+        lines = [
+            f"{ids.entries[i].id!r} is {id!r}: {source_of(ids.entries[i])}"
+            for i, id in twins.items()
+        ]
+        notices.append(
+            f"The store has {len(twins):,} of these videos under another id:{some(lines)}\n"
+            "Their results are copied, not computed. `vidgraph remove` drops the ids not wanted."
+        )
+    places = np.fromiter((place_of(entry[1:]) for entry in plan.arriving), np.int64)
+    _, first, group = np.unique(places, return_index=True, return_inverse=True)
+    if len(repeats := np.flatnonzero(first[group] != np.arange(len(places)))):
+        pairs = ((plan.arriving[i], plan.arriving[first[group[i]]]) for i in repeats.tolist())
+        lines = [f"{again.id!r} is {entry.id!r}: {source_of(entry)}" for again, entry in pairs]
+        notices.append(f"The sources list one video under two ids:{some(lines)}")
+    if ids.changed:
+        lines = [str(source_of(ids.entries[i])) for i in ids.changed]
+        imported = [name for name, spec in stored.items() if spec.imported]
+        again = f"\nImport {' and '.join(imported)} again for them." if imported else ""
+        notices.append(f"These files have changed, and go through every stage:{some(lines)}{again}")
+    return notices
 
 
 def _assign(
     plan: Plan,
-    entries: Sequence[Entry],
-    have: dict[str, dict[str, int]],
-    store: Store | None,
+    ids: Identities,
+    store: Snapshot,
+    asked: set[str],
+    everything: set[str],
+    twins: dict[int, str],
 ) -> None:
-    stages = plan.stages
+    """`store` has the run's stages. A changed video gets `everything`, others what is `asked`."""
+    changed = np.array(ids.changed, int)
+    footage = np.array([ids.footage(i) for i in ids.changed], np.int64)
+    store = store.with_footage(ids.videos[changed], footage) if ids.changed else store
+    specs = {n: s for n, s in store.catalogue.specs.items() if n in everything and not s.shared}
+    videos = ids.videos.copy()
+    videos[list(twins)] = [store.find(id) for id in twins.values()]
+    has = np.array([np.append(store.have(name), False)[videos] for name in specs]).T
+    lacks = ~has & np.isin(list(specs), list(asked))
+    lacks[changed] = ~has[changed]
+
+    def task(i: int, stages: tuple[str, ...] = ()) -> Task:
+        files = ids.files(i)
+        located = bool(ids.has_results[i] and files.content) and i not in unlocated
+        return Task(ids.entries[i], stages, files, ids.footage(i), located, twins.get(i))
 
     @cache
-    def left(done: tuple[bool, ...]) -> tuple[str, ...]:
-        return with_dependents(stages, (n for n, d in zip(stages, done, strict=True) if not d))
-
-    kept = [have[name] if name in plan.kept else {} for name in stages]
-    known = have.get("frames", {})
-    sources = cache(lambda: store.sources() if store is not None else {})
-    # With a stage left out of the recipe, a failure may be that stage's.
-    failed = store.failures if store is not None and store.stages.keys() <= stages.keys() else {}
-    for entry, found in zip(entries, stamps(entries), strict=True):
-        stamp = known.get(entry.id) if found is None else found
-        if stamp is None:
-            plan.missing.append(entry)
-            continue
-        if known.get(entry.id, stamp) != stamp:
-            _refuse_namesake(entry, sources()[entry.id].path)
-        names = left(tuple([rows.get(entry.id) == stamp for rows in kept]))
-        if not names:
-            plan.complete += 1
-            if entry.id in failed:
-                plan.recovered.append(entry.id)
-        elif found is None and any(stages[name].decodes for name in names):
-            plan.missing.append(entry)
-        else:
-            plan.tasks.append(Task(entry, stamp, names))
-
-
-def _refuse_namesake(entry: Entry, stored_path: str) -> None:
-    """A changed or moved file replaces its results; another file with the same id must not."""
-    if stored_path == entry.path or stamps([Entry(entry.id, stored_path)]) == [None]:
-        return
-    with suppress(OSError):
-        same = Path(stored_path).samefile(entry.path)
-        if same or filecmp.cmp(stored_path, entry.path, shallow=False):
-            return
-    raise ManifestError(
-        f"two files have the id {entry.id!r}: {stored_path}, which is in the store, and"
-        f" {entry.path}. Give them distinct ids in a manifest, or write to another store."
-    )
-
-
-def _refuse_dropping(
-    entries: Sequence[Entry], stages: Stages, replaced: dict[str, dict[str, int]]
-) -> None:
-    """Replacing a stage deletes it for every shard, so all its videos must be able to run again."""
-    names, stored = ", ".join(replaced), set().union(*replaced.values())
-    if others := stored.difference(entry.id for entry in entries):
-        raise RecipeError(
-            f"redoing {names} would drop the results of {len(others)} stored videos"
-            f" that these sources do not list, such as {min(others)!r}. List every video, or give"
-            " no source to take those of the store."
+    def split(flags: bytes) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The stages that are lacking, and those of them that can do without the file."""
+        names = tuple(compress(specs, flags))
+        blocked = with_dependents(
+            specs, [n for n in names if n not in plan.stages or plan.stages[n].decodes]
         )
-    if any(stages[name].decodes for name in replaced):
-        needed = [entry for entry in entries if entry.id in stored]
-        if lost := [e for e, stamp in zip(needed, stamps(needed), strict=True) if stamp is None]:
-            raise ManifestError(
-                f"redoing {names} would lose the stored results of {len(lost)} videos"
-                f" whose files are missing, such as {lost[0].path}"
-            )
+        return names, tuple(name for name in names if name not in blocked)
+
+    # A file that has changed back has results already. Any other keeps its old ones meanwhile.
+    unlocated = {i for i in ids.changed if not has[i].any()}
+    plan.relocated = [task(i) for i in [*ids.moved, *ids.changed] if i not in unlocated]
+    work = lacks.any(1)
+    work[list(twins)] = True
+    plan.complete = int((~work).sum())
+    plan.unhashed = [task(i) for i in ids.unhashed if not work[i]]
+    for i in np.flatnonzero(work).tolist():
+        names, fileless = split(lacks[i].tobytes())
+        if i in ids.absent and names != fileless:
+            blocked = next(name for name in names if name not in fileless)
+            plan.missing.append(Failure(ids.entries[i].id, blocked, ids.absent[i]))
+            names = fileless
+        if names or i in twins:
+            plan.tasks.append(task(i, names))
+
+    failures = store.failures()
+    done = np.isin(keys_of([failure.id for failure in failures]), store.keys[ids.videos[~work]])
+    covered = asked | ({None} if asked >= specs.keys() else set())
+    plan.recovered = [failure for failure in compress(failures, done) if failure.stage in covered]

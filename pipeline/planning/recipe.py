@@ -2,15 +2,18 @@
 
 import re
 import tomllib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
+from copy import deepcopy
+from dataclasses import replace
 from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
 
-from ...store.format.spec import StageSpec
+from ...store.format.spec import FRAMES, StageSpec
 from ..errors import RecipeError
 from ..stage import Precision, Stage
 from ..stages.table import STAGES
@@ -20,59 +23,100 @@ Stages = dict[str, Stage[Any]]  # by name, in running order
 BUILT_IN = Path(__file__).parents[2] / "manifests" / "recipes"
 
 
+class Recipe(NamedTuple):
+    """The stages that a run was asked for, and the store's others."""
+
+    stages: Stages
+    asked: list[str]
+    unloadable: dict[str, RecipeError]  # of the store; no obstacle unless they have work
+
+    def among(self, names: Collection[str]) -> Stages:
+        return {name: stage for name, stage in self.stages.items() if name in names}
+
+
 def load_recipe(
-    recipe: str | PathLike[str] = "default",
+    recipe: str | PathLike[str] | None = None,
     settings: Mapping[str, Any] | None = None,
     only: str | Collection[str] = (),
-) -> Stages:
-    """The stages that the recipe, the settings or `only` name, and those that they need."""
-    tables = _read(recipe)
-    _override(tables, settings or {})
-    precision = tables.pop("precision", "auto")
-    if precision not in get_args(Precision):
-        raise RecipeError(f"precision: {_unknown(precision, get_args(Precision))}")
-    built = {name: _build(name, table, precision) for name, table in tables.items()}
-    return _closed(["frames", *(stage_names(only) or tables)], built, precision)
+    stored: Mapping[str, StageSpec] | None = None,
+    inherit: bool = True,
+) -> Recipe:
+    """Ask for the stages that the recipe, the settings or `only` name, and those that they need.
 
-
-def with_stored(stages: Stages, stored: Mapping[str, StageSpec], redo: Collection[str]) -> Stages:
-    """Add the store's stages that are computed from those to `redo`, lest they be dropped."""
-    precision, affected = stages["frames"].precision, set(redo)
-    for _ in stored:
-        affected |= {name for name, spec in stored.items() if affected.intersection(spec.inputs)}
-    if not (more := (affected - set(redo)) - stages.keys()):
-        return stages
-    built = {
-        name: _build(name, {k: v for k, v in spec.settings.items() if k != "precision"}, precision)
-        for name, spec in stored.items()
-        if not spec.imported
+    Without a recipe, it is that of the `stored` stages or, if there are none, the default.
+    """
+    settings = settings or {}
+    own = {name: _table_of(spec) for name, spec in (stored or {}).items() if not spec.imported}
+    precisions = {
+        name: table.pop("precision") for name, table in own.items() if "precision" in table
     }
-    return _closed([*stages, *more], built | stages, precision)
+    inherits = inherit and recipe is None and bool(own)
+    tables = deepcopy(own) if inherits else _read(recipe or "default")
+    _override(tables, settings)
+    precision = tables.pop("precision", None)
+    if precision not in (None, *get_args(Precision)):
+        raise RecipeError(f"precision: {_unknown(precision, get_args(Precision))}")
+    usual = next(iter(precisions.values()), "auto") if inherits else "auto"
+    stages: Stages = {}
+    unloadable = {}
+
+    def add(name: str, table: Any, precision: Any, is_stored: bool) -> None:
+        try:
+            stages[name] = _build(name, table, precision)
+        except RecipeError as error:
+            if not is_stored:
+                raise
+            unloadable[name] = error
+
+    def add_asked(name: str) -> None:
+        inherited = precisions.get(name, usual) if inherits else usual
+        is_stored = inherits and name in own and tables[name] == own[name]
+        add(name, tables.get(name, {}), precision or inherited, is_stored)
+
+    for name in tables:
+        add_asked(name)
+    asked, waiting = set(), [FRAMES, *(stage_names(only) or tables)]
+    while waiting:
+        if (name := waiting.pop()) not in asked:
+            asked.add(name)
+            if name not in tables:
+                add_asked(name)
+            waiting += stages[name].upstream if name in stages else ()
+    stages = {name: stage for name, stage in stages.items() if name in asked}
+    for name in own.keys() - asked:
+        add(name, own[name], precisions.get(name, "auto"), True)
+    order = _in_order(stages)
+    return Recipe(
+        {name: stages[name] for name in order},
+        [*filter(asked.__contains__, order), *(asked - stages.keys())],
+        unloadable,
+    )
 
 
-def _closed(names: list[str], built: Stages, precision: Precision) -> Stages:
-    chosen: Stages = {}
-    while names:
-        name = names.pop()
-        if name not in chosen:
-            chosen[name] = built.get(name) or _build(name, {}, precision)
-            names += chosen[name].upstream
+def _in_order(stages: Stages) -> list[str]:
     kinds = list(STAGES)
-    return {name: chosen[name] for name in sorted(chosen, key=lambda n: (kinds.index(_kind(n)), n))}
+    return sorted(stages, key=lambda name: (kinds.index(_kind(name)), name))
+
+
+def _table_of(spec: StageSpec) -> dict[str, Any]:
+    return spec.settings | {key: path for key, path in spec.paths.items() if Path(path).exists()}
+
+
+def with_defaults(spec: StageSpec, stage: Stage[Any] | None = None) -> StageSpec:
+    """A setting that was added after a store was made counts as its default there."""
+    kind = type(stage) if stage else STAGES.get(spec.name.partition("_")[0])
+    if kind is None or spec.imported:
+        return spec
+    fields = kind.Settings.model_fields.items()
+    defaults = {
+        k: f.get_default(call_default_factory=True) for k, f in fields if not f.is_required()
+    }
+    return replace(spec, settings=to_jsonable_python(defaults) | spec.settings)
 
 
 def stage_names(names: str | Collection[str]) -> list[str]:
     words = names.split(",") if isinstance(names, str) else names
     return [word.strip() for word in words if word.strip()]
-
-
-def with_dependents(stages: Stages, names: Iterable[str]) -> tuple[str, ...]:
-    """`names` and every stage computed from them, in running order."""
-    found = set(names)
-    for name, stage in stages.items():
-        if found.intersection(stage.upstream):
-            found.add(name)
-    return tuple(name for name in stages if name in found)
 
 
 def _read(recipe: str | PathLike[str]) -> dict[str, Any]:
@@ -92,19 +136,19 @@ def _override(tables: dict[str, Any], settings: Mapping[str, Any]) -> None:
         if key == "precision":
             tables[key] = value
         elif dot and isinstance(tables.setdefault(name, {}), dict):
-            alternatives = STAGES[_kind(name)].schema.alternatives
+            alternatives = STAGES[_kind(name)].Settings.alternatives
             for other in alternatives if field in alternatives else ():
                 if f"{name}.{other}" not in settings:
                     tables[name].pop(other, None)
             tables[name][field] = str(value) if isinstance(value, PathLike) else value
-            if value is None and field in STAGES[_kind(name)].schema.model_fields:
+            if value is None and field in STAGES[_kind(name)].Settings.model_fields:
                 del tables[name][field]  # back to the stage's default
         else:
             raise RecipeError(f"the setting {_unknown(key, _every_key())}")
 
 
 def _every_key() -> list[str]:
-    fields = (f"{kind}.{key}" for kind in STAGES for key in STAGES[kind].schema.model_fields)
+    fields = (f"{kind}.{key}" for kind in STAGES for key in STAGES[kind].Settings.model_fields)
     return ["precision", *fields]
 
 
@@ -119,13 +163,13 @@ def _kind(name: str) -> str:
 def _build(name: str, table: Any, precision: Precision) -> Stage[Any]:
     kind = STAGES[_kind(name)]
     try:
-        return kind(name, kind.schema.model_validate(table), precision)
+        return kind(name, kind.Settings.model_validate(table), precision)
     except ValidationError as error:
         problems = []
         for problem in error.errors():
             key = ".".join([name, *map(str, problem["loc"])])
             if problem["type"] == "extra_forbidden":
-                valid = [f"{name}.{field}" for field in kind.schema.model_fields]
+                valid = [f"{name}.{field}" for field in kind.Settings.model_fields]
                 problems.append(f"the setting {_unknown(key, valid)}")
             else:
                 cause = problem["msg"].removeprefix("Value error, ")

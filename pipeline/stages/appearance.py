@@ -8,7 +8,8 @@ from .embedding import EmbeddingSettings, EmbeddingStage
 
 
 class AppearanceStage(EmbeddingStage[EmbeddingSettings]):
-    schema = EmbeddingSettings
+    Settings = EmbeddingSettings
+    axes = {"*": ("frame",)}
 
     def expected_bytes(self, frames: int) -> int:
         return frames * 2048 * np.dtype(self.feature_dtype).itemsize

@@ -1,13 +1,14 @@
 """What the stages that put whole frames through a timm network have in common."""
 
 from collections.abc import Hashable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import PositiveInt
 
-from ...extractors.runtime.weights import digest, timm_file
+from ...extractors.runtime.weights import timm_file
 from ..stage import Arrays, Batch, Runtime, Settings, Stage, Video
 
 
@@ -31,9 +32,9 @@ class EmbeddingStage(Stage[E]):
     def network_key(self) -> Hashable:
         return self.settings.model, self.settings.weights, self.settings.squash, self.settings.size
 
-    def weights(self) -> dict[str, str]:
+    def files(self) -> dict[str, Path]:
         file = timm_file(self.settings.model, self.settings.weights)
-        return {"weights": digest(file)}
+        return {"weights": file}
 
     def setup(self, runtime: Runtime) -> None:
         from ...extractors.embeddings.frame_network import FrameNetwork

@@ -57,7 +57,8 @@ class FramesSettings(Settings):
 
 
 class FramesStage(Stage[FramesSettings]):
-    schema = FramesSettings
+    Settings = FramesSettings
+    axes = {"index": ("frame",), "time": ("frame",)}
     decodes = True
 
     def sample(self, numbers: NDArray[np.int64], times: NDArray[np.float64]) -> NDArray[np.int64]:

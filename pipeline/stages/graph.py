@@ -7,7 +7,7 @@ from pydantic import Field
 from ...extractors.graphs.model import VCOCO, load_model
 from ...extractors.graphs.scene import NEIGHBOURS, GraphBuilder
 from ...extractors.graphs.spans import spans
-from ...extractors.runtime.weights import digest, local_file
+from ...extractors.runtime.weights import local_file
 from ..stage import Arrays, Runtime, Settings, Stage, Video
 
 
@@ -18,7 +18,7 @@ class GraphSettings(Settings):
 
 
 class GraphStage(Stage[GraphSettings]):
-    schema = GraphSettings
+    Settings = GraphSettings
 
     @property
     def needs(self) -> tuple[str, ...]:
@@ -35,8 +35,8 @@ class GraphStage(Stage[GraphSettings]):
         settings = self.settings
         return GraphBuilder(load_model(self._file()), settings.threshold, settings.neighbours)
 
-    def weights(self) -> dict[str, str]:
-        return {"model": digest(self._file())}
+    def files(self) -> dict[str, Path]:
+        return {"model": self._file()}
 
     def vocabulary(self) -> dict[str, list[str]]:
         return {"predicates": self._load().predicates}

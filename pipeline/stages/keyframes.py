@@ -35,7 +35,7 @@ class KeyframesSettings(EmbeddingSettings):
 
 
 class KeyframesStage(EmbeddingStage[KeyframesSettings]):
-    schema = KeyframesSettings
+    Settings = KeyframesSettings
     scans = True
 
     def _budget(self, sampled: int) -> int | None:

@@ -1,6 +1,7 @@
 """One vector for the short window of frames around each sampled frame."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,6 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from ...extractors.embeddings.motion_files import NETWORKS, motion_file
-from ...extractors.runtime.weights import digest
 from ..stage import Arrays, Batch, Runtime, Settings, Stage, Timeline, Video
 
 
@@ -39,7 +39,8 @@ class _Progress:
 
 
 class MotionStage(Stage[MotionSettings]):
-    schema = MotionSettings
+    Settings = MotionSettings
+    axes = {"*": ("frame",)}
     decodes = True
     repeatable = True
 
@@ -47,8 +48,8 @@ class MotionStage(Stage[MotionSettings]):
         _, width = NETWORKS.get(self.settings.model, ("", 0))
         return frames * width * np.dtype(self.feature_dtype).itemsize
 
-    def weights(self) -> dict[str, str]:
-        return {"weights": digest(motion_file(self.settings.model, self.settings.weights))}
+    def files(self) -> dict[str, Path]:
+        return {"weights": motion_file(self.settings.model, self.settings.weights)}
 
     def setup(self, runtime: Runtime) -> None:
         from ...extractors.embeddings.motion import MotionNetwork

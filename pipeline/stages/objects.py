@@ -1,5 +1,6 @@
 """Boxes in each sampled frame, with their scores, labels, features and masks."""
 
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from ...extractors.objects.detectors.choice import Choice
 from ...extractors.objects.detectors.families import family_of
 from ...extractors.objects.labels import labels_file, renamed
 from ...extractors.objects.selection import OVERLAP, Selection
-from ...extractors.runtime.weights import digest, timm_file
+from ...extractors.runtime.weights import timm_file
 from ...extractors.tracking.appearance import BANDS, WIDTH
 from ...manifests.boxes import read_boxes
 from ..errors import VideoError
@@ -46,7 +47,8 @@ class ObjectsSettings(Settings):
 
 
 class ObjectsStage(Stage[ObjectsSettings]):
-    schema = ObjectsSettings
+    Settings = ObjectsSettings
+    axes = {"*": ("frame", "slot")}
     decodes = True
 
     @property
@@ -66,14 +68,18 @@ class ObjectsStage(Stage[ObjectsSettings]):
         slot = width * np.dtype(self.feature_dtype).itemsize + 2 * BANDS * WIDTH + 28 * 28 * masked
         return frames * settings.count * (slot + 25)  # with the box, score, label and flag
 
-    def weights(self) -> dict[str, str]:
+    def files(self) -> dict[str, Path]:
         settings = self.settings
         files = family_of(settings.model).files(self.choice)
         if isinstance(settings.labels, str):
             files["labels"] = labels_file(settings.labels)
         if settings.features is not None:
             files["features_weights"] = timm_file(settings.features, settings.features_weights)
-        return {setting: digest(file) for setting, file in files.items()}
+        return files
+
+    def hints(self) -> dict[str, Any]:
+        # The two libraries paste masks half a pixel apart.
+        return {"masks": {"whole_pixels": False}} if self.settings.model == "detectron2" else {}
 
     def vocabulary(self) -> dict[str, list[str]]:
         labels = family_of(self.settings.model).labels(self.choice)

@@ -10,7 +10,8 @@ class ShotsSettings(Settings):
 
 
 class ShotsStage(Stage[ShotsSettings]):
-    schema = ShotsSettings
+    Settings = ShotsSettings
+    axes = {"of_frame": ("frame",), "camera": ("frame",)}
     decodes = True
     scans = True
 

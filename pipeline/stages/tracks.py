@@ -19,7 +19,8 @@ class TracksSettings(Settings):
 
 
 class TracksStage(Stage[TracksSettings]):
-    schema = TracksSettings
+    Settings = TracksSettings
+    axes = {"slots": ("frame", "slot"), "ids": ("frame", "slot")}
 
     @property
     def _sources(self) -> dict[str, str]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...extractors.embeddings.glove import label_vectors
 from ...extractors.errors import ModelError
-from ...extractors.runtime.weights import HOW_TO_SUPPLY, digest, hub_file, local_file
+from ...extractors.runtime.weights import HOW_TO_SUPPLY, hub_file, local_file
 from ..stage import Arrays, Settings, Stage, Video, Vocabulary
 
 log = logging.getLogger(__name__)
@@ -16,14 +16,15 @@ class VectorsSettings(Settings):
 
 
 class VectorsStage(Stage[VectorsSettings]):
-    schema = VectorsSettings
+    Settings = VectorsSettings
+    is_shared = True
 
     @property
     def needs(self) -> tuple[str, ...]:
         return "objects/labels", "graph/edges"  # the arrays that index the vocabularies
 
-    def weights(self) -> dict[str, str]:
-        return {"file": digest(self._file())}
+    def files(self) -> dict[str, Path]:
+        return {"file": self._file()}
 
     def tables(self, vocabulary: Vocabulary) -> Arrays:
         labels, predicates, path = vocabulary["labels"], vocabulary["predicates"], self._file()

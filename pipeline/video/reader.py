@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import NamedTuple, Protocol, Self
+from typing import IO, NamedTuple, Protocol, Self
 
 import av
 import numpy as np
@@ -60,6 +60,7 @@ class Reader:
     size: tuple[int, int]  # displayed width and height
     numbers: NDArray[np.int64]  # (n,) consecutive
     times: NDArray[np.float64]  # (n,) seconds
+    file: IO[bytes] | None = None  # on this machine; a folder of frames has none
 
     def __init__(self, request: Request) -> None:
         self.request = request

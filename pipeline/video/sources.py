@@ -66,7 +66,7 @@ def open_video(
         else:
             reader = PyAVReader(request, file, threads)
         stack.push(reader.resources.pop_all())
-        reader.resources = stack.pop_all()
+        reader.resources, reader.file = stack.pop_all(), file
         return reader
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from collections.abc import Iterable
 from importlib import import_module
@@ -11,13 +12,15 @@ from ..errors import StoreError
 
 if TYPE_CHECKING:
     from ..format.files import Url
-    from ..reader import Store
+
+log = logging.getLogger(__name__)
 
 
 class Format(NamedTuple):
     writer: str  # module.function, called with the records and an Output
     needs: tuple[str, ...]  # arrays of each video, or tables of the store
     recipe: str  # one that makes them
+    extras: tuple[str, ...] = ()  # needed of each video if the store has them
 
 
 _REGIONS = ("objects/boxes", "objects/features")
@@ -28,7 +31,9 @@ FORMATS = {
     "vret": Format("arrays.write_vret", (*_REGIONS, "graph/edges", "vectors/labels"), "vret"),
     "butd-tsv": Format("regions.write_tsv", _REGIONS, "skill-concept"),
     "mot": Format("mot.write", ("objects/boxes", "tracks/ids"), "default"),
-    "parquet": Format("parquet.write", ("objects/boxes",), "default"),
+    "parquet": Format(
+        "parquet.write", ("objects/boxes",), "default", ("tracks/ids", "graph/edges")
+    ),
 }
 
 
@@ -41,25 +46,26 @@ def export(
 ) -> int:
     """Write videos to the local folder `out`, one at a time, and return how many.
 
-    `ids` defaults to every video that has not failed. `split` goes into the names of files that
-    hold many videos, so that several splits can share a folder.
+    `ids` defaults to every video that has what the format needs. `split` goes into the names of
+    files that hold many videos, so that several splits can share a folder.
     """
     from ..reader import Store
+    from ..selecting import left_out_notice, select
     from .output import Output
 
     if format not in FORMATS:
         raise StoreError(f"there is no format {format!r}; choose from {', '.join(FORMATS)}")
     if split is not None and not re.fullmatch(r"[\w-]{1,64}", split):
         raise StoreError(f"a split is a word such as train or val, not {split!r}")
-    writer, needs, recipe = FORMATS[format]
+    writer, needs, recipe, extras = FORMATS[format]
     module, function = writer.split(".")
     store = Store(url)
-    chosen = _choose(store, ids)
     try:
-        for id in chosen:
-            record = store[id]
-            if lacks := [name for name in needs if name not in record and name not in store.tables]:
-                raise Unfit(f"video {id!r} has no {', '.join(lacks)}")
+        if lacks := [n for n in needs if n not in store.arrays and n not in store.tables]:
+            raise Unfit(f"it has no {', '.join(lacks)}")
+        needed = [*needs, *(name for name in extras if name in store.arrays)]
+        chosen, left_out = select(store, needed, ids)
+        chosen = list(dict.fromkeys(chosen))
         with Output(out, format, split, store, len(chosen)) as output:
             write = getattr(import_module(f".{module}", __package__), function)
             write((store[id] for id in chosen), output)
@@ -67,19 +73,6 @@ def export(
         raise StoreError(
             f"{store.url} cannot be exported as {format}: {error}. Extract with --recipe {recipe}."
         ) from None
+    if left_out:
+        log.warning(left_out_notice(store, left_out, needed))
     return len(chosen)
-
-
-def _choose(store: Store, ids: Iterable[str] | None) -> list[str]:
-    failures = store.failures
-    if ids is None:
-        ids = (id for id in store.ids if id not in failures)
-    chosen = [ids] if isinstance(ids, str) else list(dict.fromkeys(ids))
-    for id in chosen:
-        if id in failures:
-            raise StoreError(f"video {id!r} failed in {store.url}: {failures[id]}")
-        if id not in store:
-            raise StoreError(f"{store.url} has no video {id!r}")
-    if not chosen:
-        raise StoreError(f"there is no video of {store.url} to export")
-    return chosen

@@ -11,11 +11,17 @@ from typing import Self, TypeVar
 
 from ..errors import StoreError
 from ..format.files import TEMPORARY, Url
+from ..format.spec import StageSpec
 from ..reader import Store
 from .names import file_name
 
 T = TypeVar("T")
 _LEDGER = ".vidgraph-export-"  # + format: a digest of the stages, then each file that we wrote
+
+
+def _identity(spec: StageSpec) -> bytes:
+    revision = [spec.revision] * (spec.revision > 1)
+    return json.dumps([spec.settings, spec.weights, *revision], sort_keys=True).encode()
 
 
 class Output:
@@ -29,10 +35,7 @@ class Output:
         self._draft = self._folder / f"{TEMPORARY}{format}-{split or ''}"
         self._ledger = self._folder / f"{_LEDGER}{format}"
         self._renamed: dict[str, object] = {}
-        self._stages = {
-            name: blake2b(json.dumps([s.settings, s.weights], sort_keys=True).encode()).hexdigest()
-            for name, s in store.stages.items()
-        }
+        self._stages = {name: blake2b(_identity(s)).hexdigest() for name, s in store.stages.items()}
 
     def path(self, name: str) -> Path:
         """Where to write the file that will be called `name`."""

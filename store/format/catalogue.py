@@ -1,11 +1,12 @@
-"""Which stages a store has, and declaring them."""
+"""The store's recipe: which stages it has, with which settings, and which it had before."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Iterable, Mapping
+from copy import copy
+from dataclasses import asdict, fields, replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import DamageError, StoreError
+from . import version1
 from .encoding import (
     METADATA,
     Layout,
@@ -27,52 +29,62 @@ from .encoding import (
     storable,
 )
 from .files import TEMPORARY, Folder, Url, folder_at
-from .parts import PART_NAME, discard
+from .parts import PART_NAME
 from .spec import FRAMES, StageSpec
 
-VERSION = 1
+VERSION = 2
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,99}")  # of a stage or an array
-FAILURES = "_failures"
-FAILURES_EDITION = "0" * 16
 
 
-class Declared(NamedTuple):
-    """A stage as the store has it."""
+class Edition(NamedTuple):
+    """A stage with one spec, computed from one edition of each stage that it needs."""
 
+    name: str  # a hash, which starts the name of each of its parts
     spec: StageSpec
-    inputs: dict[str, str]  # the edition of each stage that it is computed from
-    tables: dict[str, Any]  # by short name: dtype, shape, checksum
+    inputs: dict[str, str]
+    tables: dict[str, Any]  # by short name: a layout and a checksum
 
-    @property
-    def edition(self) -> str:
-        """A hash of the spec and of the inputs' editions. It starts the name of each part."""
-        return hex64(canonical([asdict(self.spec), self.inputs]))
+    @classmethod
+    def parse(cls, record: Mapping[str, Any]) -> Edition:
+        if "revision" not in record:
+            record = {**record, **version1.spec_fields(record)}
+        given = {f.name: record[f.name] for f in fields(StageSpec) if f.name in record}
+        spec = replace(StageSpec(**given), needs=tuple(record["needs"]))
+        return cls(record["edition"], spec, record["inputs"], record.get("tables", {}))
+
+    def record(self) -> dict[str, Any]:
+        return asdict(self.spec) | {"edition": self.name, "inputs": self.inputs}
 
 
-def _is_store(folder: Folder) -> bool:
+def version_of(folder: Folder) -> int:
+    """The format of the store in `folder`; 0 if there is none."""
     try:
         data = folder.read(METADATA)
     except FileNotFoundError:
-        return False
+        return 0
     try:
         attributes = json.loads(data).get("attributes", {})
         ours, version = attributes.get("format") == "vidgraph", attributes.get("version")
     except (ValueError, AttributeError):
         raise StoreError(f"{folder.place(METADATA)} is not the JSON of a Zarr group") from None
-    if ours and version != VERSION:
+    if ours and version not in (1, VERSION):
         raise StoreError(
-            f"{folder.url} has store format {version}, but this vidgraph reads format {VERSION}. "
-            "Upgrade vidgraph."
+            f"{folder.url} has store format {version}, but this vidgraph reads formats up to "
+            f"{VERSION}. Upgrade vidgraph."
         )
-    return bool(ours)
+    return int(version) if ours else 0
 
 
-def check_target(url: Url) -> bool:
+def write_root(folder: Folder) -> None:
+    folder.publish(METADATA, [group({"format": "vidgraph", "version": VERSION})])
+
+
+def check_target(url: Url | Folder) -> bool:
     """True if a store is at `url`, False if one can be made there. Writes nothing."""
     folder = folder_at(url)
     # Listed first: a store that another process is making gets its root before anything else.
     entries = [name for name in folder.names("") if not name.startswith(TEMPORARY)]
-    if _is_store(folder):
+    if version_of(folder):
         return True
     if entries:
         raise StoreError(
@@ -82,41 +94,43 @@ def check_target(url: Url) -> bool:
     return False
 
 
-def _in_order(specs: Mapping[str, StageSpec]) -> list[str]:
-    """Stage names, each after its inputs, `frames` first."""
-    graph = {name: specs[name].inputs for name in sorted(specs, key=lambda n: (n != FRAMES, n))}
-    return [name for name in TopologicalSorter(graph).static_order() if name in specs]
+def in_order(needs: Mapping[str, Iterable[str]]) -> list[str]:
+    """Stage names, each after those that it needs, `frames` first."""
+    graph = {name: needs[name] for name in sorted(needs, key=lambda name: (name != FRAMES, name))}
+    try:
+        return [name for name in TopologicalSorter(graph).static_order() if name in needs]
+    except CycleError as error:
+        raise StoreError(f"stages need each other: {' -> '.join(error.args[1])}") from None
 
 
 class Catalogue:
     """The stages of a store at one moment, each after its inputs.
 
-    A stage whose input has been replaced is left out, so replacing is one atomic write.
+    A stage's edition follows from its spec and its inputs' editions, so one write changes a stage
+    and all that are computed from it. With `may_be_new`, an empty folder has no stages.
     """
 
-    def __init__(self, folder: Folder) -> None:
-        if not _is_store(folder):
+    def __init__(self, folder: Folder, may_be_new: bool = False) -> None:
+        self.folder = folder
+        self.version = 0 if may_be_new and not check_target(folder) else version_of(folder)
+        if not (self.version or may_be_new):
             found = "it has no vidgraph zarr.json" if folder.names("") else "there is nothing there"
             raise StoreError(f"{folder.url} is not a vidgraph store: {found}")
-        self.folder = folder
         self.damaged: dict[str, DamageError] = {}
         names = [name for name in folder.names("") if NAME.fullmatch(name)]
-        found_stages = {stage.spec.name: stage for stage in folder.map(self._load, names) if stage}
-        self.groups = list(found_stages)  # with those that are left out
-        self.stages: dict[str, Declared] = {}
-        self.editions: dict[str, str] = {}
-        for name in _in_order({name: stage.spec for name, stage in found_stages.items()}):
-            stage = found_stages[name]
-            if stage.inputs.items() <= self.editions.items():
-                self.stages[name], self.editions[name] = stage, stage.edition
+        # Every edition that each stage has had, the latest first.
+        self.history = {
+            n: e for n, e in zip(names, folder.map(self._load, names), strict=True) if e
+        }
+        self.stages = self._resolve({name: past[0].spec for name, past in self.history.items()})
 
-    def _load(self, name: str) -> Declared | None:
+    def _load(self, name: str) -> list[Edition]:
         try:
             try:
                 record = read_sealed(self.folder, name)
             except FileNotFoundError:
                 if not any(map(PART_NAME.fullmatch, self.folder.names(name))):
-                    return None
+                    return []
                 record = read_sealed(self.folder, name)  # parts come after it, so it must be there
         except FileNotFoundError:
             self.damaged[name] = DamageError(self.folder.place(f"{name}/{METADATA}"), "is missing")
@@ -126,14 +140,42 @@ class Catalogue:
             if not isinstance(error.__cause__, NotADirectoryError):  # a user's own file
                 raise
         else:
-            fields = {key: record[key] for key in ("settings", "weights", "vocabulary", "imported")}
-            spec = StageSpec(name, needs=tuple(record["needs"]), **fields)
-            return Declared(spec, record["inputs"], record["tables"])
-        return None
+            return [Edition.parse(each) for each in [record, *record.get("earlier", [])]]
+        return []
+
+    def _resolve(self, specs: Mapping[str, StageSpec]) -> dict[str, Edition]:
+        stages: dict[str, Edition] = {}
+        for name in in_order({name: spec.needs for name, spec in specs.items()}):
+            spec = specs[name]
+            if stages.keys() >= set(spec.needs):  # else the record of an input is damaged
+                inputs = {need: stages[need].name for need in spec.needs}
+                past = (e for e in self.history.get(name, []) if e[1:3] == (spec, inputs))
+                hashed = hex64(canonical([asdict(replace(spec, hints={}, paths={})), inputs]))
+                stages[name] = next(past, Edition(hashed, spec, inputs, {}))._replace(spec=spec)
+        return stages
+
+    @property
+    def specs(self) -> dict[str, StageSpec]:
+        return {name: edition.spec for name, edition in self.stages.items()}
+
+    def with_specs(self, specs: Iterable[StageSpec]) -> Catalogue:
+        """The catalogue as it would be if these stages were added, or replaced their namesakes."""
+        proposed, given = copy(self), {spec.name: spec for spec in specs}
+        latest = {name: past[0].spec for name, past in self.history.items()}
+        proposed.stages = self._resolve(latest | given)
+        for name, spec in given.items():
+            if not NAME.fullmatch(name):
+                raise StoreError(
+                    f"{name!r} cannot name a stage: start with a letter, and use only letters, "
+                    "digits, '_' and '-'"
+                )
+            if absent := [need for need in spec.needs if need not in proposed.stages]:
+                raise StoreError(f"stage {name} needs {absent[0]}, which {self.folder.url} lacks")
+        return proposed
 
     def row_inputs(self, stage: str) -> list[str]:
         """The inputs of a stage that have a row for each video."""
-        return [name for name in self.stages[stage].spec.inputs if not self.stages[name].tables]
+        return [name for name in self.stages[stage].spec.needs if not self.stages[name].spec.shared]
 
     def table(self, stage: str, name: str) -> NDArray[Any]:
         record = self.stages[stage].tables[name]
@@ -145,6 +187,23 @@ class Catalogue:
             raise DamageError(self.folder.place(file), "is missing") from None
         return out
 
+    def publish(self, edition: Edition, tables: Mapping[str, NDArray[Any]] | None = None) -> None:
+        """Make an edition its stage's latest. `tables`, by short name, replace its own."""
+        stage = edition.spec.name
+        if tables:
+            self.publish(edition._replace(tables={}))  # the old ones are about to be overwritten
+            edition = edition._replace(tables={})
+        for name, value in (tables or {}).items():
+            array = storable(name, value)
+            layout = Layout(array.dtype.name, array.shape)
+            edition.tables[name] = {**layout._asdict(), "checksum": checksum(as_bytes(array))}
+            for file in layout.files(f"{stage}/{name}", [as_bytes(array)]):
+                self.folder.publish(*file)
+        earlier = [e.record() for e in self.history.get(stage, []) if e.name != edition.name]
+        record = edition.record() | {"tables": edition.tables, "earlier": earlier}
+        # Through JSON first, so that keys sort as they will when the checksum is checked.
+        self.folder.publish(f"{stage}/{METADATA}", [sealed_group(json.loads(canonical(record)))])
+
 
 def split_name(name: str) -> tuple[str, str]:
     """The stage and the short name in an array's full name."""
@@ -152,76 +211,3 @@ def split_name(name: str) -> tuple[str, str]:
     if not (NAME.fullmatch(stage) and NAME.fullmatch(short)):
         raise StoreError(f"{name!r} is not the name of an array, such as 'objects/boxes'")
     return stage, short
-
-
-def declare(
-    url: Url, specs: Sequence[StageSpec], tables: Mapping[str, NDArray[Any]] | None = None
-) -> None:
-    """Make the store and its stages. Many processes may do so at once.
-
-    A stage that is there with another spec is replaced: its arrays and those of its dependents
-    are deleted. `tables` belong to the store, by full name; their stages have no per-video arrays.
-    """
-    for spec in specs:
-        if not NAME.fullmatch(spec.name):
-            raise StoreError(
-                f"{spec.name!r} cannot name a stage: start with a letter, and use only letters, "
-                "digits, '_' and '-'"
-            )
-    wanted = {spec.name: spec for spec in specs}
-    try:
-        order = _in_order(wanted)
-    except CycleError as error:
-        raise StoreError(f"stages need each other: {' -> '.join(error.args[1])}") from None
-    folder = folder_at(url)
-    if not check_target(url):
-        folder.publish(METADATA, [group({"format": "vidgraph", "version": VERSION})])
-    catalogue, replaced = Catalogue(folder), False
-    for name in order:
-        spec = wanted[name]
-        if absent := [need for need in spec.inputs if need not in catalogue.stages]:
-            raise StoreError(f"stage {name} needs {absent[0]}, which {folder.url} does not have")
-        stage = Declared(spec, {need: catalogue.editions[need] for need in spec.inputs}, {})
-        if catalogue.editions.get(name) != stage.edition:
-            replaced |= name in catalogue.groups
-            _publish_stage(folder, stage, tables or {})
-            catalogue = Catalogue(folder)
-    if replaced:
-        drop_replaced(folder)
-
-
-def _publish_stage(folder: Folder, stage: Declared, tables: Mapping[str, NDArray[Any]]) -> None:
-    records = {}
-    for name, value in tables.items():
-        owner, short = split_name(name)
-        if owner == stage.spec.name:
-            array = storable(name, value)
-            layout = Layout(array.dtype.name, array.shape)
-            records[short] = {**layout._asdict(), "checksum": checksum(as_bytes(array))}
-            for file, pieces in layout.files(name, [as_bytes(array)]):
-                folder.publish(file, pieces)
-    record = asdict(stage.spec) | {
-        "version": VERSION,
-        "edition": stage.edition,
-        "inputs": stage.inputs,
-        "tables": records,
-    }
-    # Through JSON first, so that keys sort as they will when the checksum is checked.
-    folder.publish(f"{stage.spec.name}/{METADATA}", [sealed_group(json.loads(canonical(record)))])
-
-
-def drop_replaced(folder: Folder) -> int:
-    """Delete the parts of editions that are no longer the store's. Returns how many."""
-    # Listed before the editions are read, so that a part of a newer edition is never among them.
-    listed = {stage: folder.names(stage) for stage in Catalogue(folder).groups}
-    catalogue = Catalogue(folder)
-    if catalogue.damaged:  # its dependents look replaced, but come back with it
-        return 0
-    paths = [
-        f"{stage}/{name}"
-        for stage, names in listed.items()
-        for name in names
-        if PART_NAME.fullmatch(name) and name.split("-")[0] != catalogue.editions.get(stage)
-    ]
-    folder.map(lambda path: discard(folder, path), paths)
-    return len(paths)

@@ -1,7 +1,8 @@
 """The Zarr v3 groups and arrays that a store is made of.
 
 An array is one uncompressed shard whose inner chunks lie in order. Zarr reads it a chunk at a
-time, and we read any run of rows as one range of bytes, which is many times faster.
+time, and we read any run of rows as one range of bytes, which is many times faster. Text is one
+chunk of Zarr's `vlen-utf8`, in which a run of rows is one range of bytes too.
 """
 
 from __future__ import annotations
@@ -22,7 +23,10 @@ from .files import Bytes, Folder
 
 METADATA = "zarr.json"
 CHUNK_BYTES = 1 << 20
+TEXT = "string"  # the type of an array of text
 _RAW = {"name": "bytes", "configuration": {"endian": "little"}}
+
+File = tuple[str, Iterable[bytes | Bytes]]  # a path, and its content in pieces
 
 
 def checksum(data: bytes | Bytes, so_far: int = 0) -> int:
@@ -49,15 +53,42 @@ def as_bytes(array: NDArray[Any]) -> Bytes:
     return array.reshape(-1).view(np.uint8)
 
 
-def storable(name: str, value: NDArray[Any]) -> NDArray[Any]:
+def dtype_name(array: NDArray[Any]) -> str:
+    return TEXT if array.dtype.kind == "T" else array.dtype.name
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    return np.dtype("T" if name == TEXT else name)
+
+
+def storable(name: str, value: Any) -> NDArray[Any]:
     """`value` as a contiguous little-endian array; a copy only if it is not one already."""
     array = np.asarray(value)
-    if array.ndim == 0 or array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
+    kind = array.dtype.kind
+    if array.ndim and (kind in "TU" or (kind == "O" and all(type(x) is str for x in array.flat))):
+        return array.astype("T")
+    if array.ndim == 0 or kind not in "biuf" or array.dtype.itemsize > 8:
         raise StoreError(
             f"{name} is {array.dtype} of shape {array.shape}, but a store takes arrays of "
-            "booleans, integers or floats with at least one axis"
+            "booleans, integers, floats or text with at least one axis"
         )
     return np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+
+
+def encode(array: NDArray[Any]) -> Bytes:
+    """The bytes of a `storable` array. Each text is its length in four bytes, then its UTF-8."""
+    if array.dtype.kind != "T":
+        return as_bytes(array)
+    texts = [text.encode() for text in array.ravel().tolist()]
+    return np.frombuffer(b"".join(len(t).to_bytes(4, "little") + t for t in texts), np.uint8)
+
+
+def decode_text(data: bytes) -> list[str]:
+    texts, end = [], 0
+    while end < len(data):
+        start, end = end + 4, end + 4 + int.from_bytes(data[end : end + 4], "little")
+        texts.append(data[start:end].decode())
+    return texts
 
 
 class Layout(NamedTuple):
@@ -65,10 +96,13 @@ class Layout(NamedTuple):
 
     dtype: str
     shape: tuple[int, ...]
+    axes: tuple[str, ...] | None = ()  # the names of its first axes; None in format 1
+    text_bytes: int = 0
 
     @classmethod
     def parse(cls, record: Mapping[str, Any]) -> Layout:
-        return cls(record["dtype"], tuple(record["shape"]))
+        axes = tuple(record["axes"]) if "axes" in record else None
+        return cls(record["dtype"], tuple(record["shape"]), axes, record.get("text_bytes", 0))
 
     @property
     def row_bytes(self) -> int:
@@ -76,7 +110,7 @@ class Layout(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return self.shape[0] * self.row_bytes
+        return self.text_bytes if self.dtype == TEXT else self.shape[0] * self.row_bytes
 
     @property
     def shard(self) -> str:
@@ -90,47 +124,66 @@ class Layout(NamedTuple):
         count = -(-rows // most)
         return count, -(-rows // count)
 
+    def header(self) -> bytes:
+        """What precedes the rows in the shard: of text, how many there are."""
+        return math.prod(self.shape).to_bytes(4, "little") if self.dtype == TEXT else b""
+
     def trailer(self) -> bytes:
         """What follows the rows in the shard: the last chunk's padding, then the shard index."""
+        if self.dtype == TEXT:
+            return b""
         count, rows = self._chunking()
         size = rows * self.row_bytes
         index = np.stack([np.arange(count) * size, np.full(count, size)], 1).astype("<u8").tobytes()
         return bytes(count * size - self.nbytes) + index + checksum(index).to_bytes(4, "little")
 
-    def metadata(self, attributes: Mapping[str, Any] | None = None) -> bytes:
-        count, rows = self._chunking()
-        rest = [max(1, length) for length in self.shape[1:]]
-        sharding = {
-            "chunk_shape": [rows, *rest],
-            "codecs": [_RAW],
-            "index_codecs": [_RAW, {"name": "crc32c"}],
-            "index_location": "end",
-        }
-        grid = {"chunk_shape": [count * rows, *rest]}
+    def metadata(self, path: str, attributes: Mapping[str, Any] | None = None) -> bytes:
+        chunk = [max(1, length) for length in self.shape]
+        codec: dict[str, Any] = {"name": "vlen-utf8", "configuration": {}}
+        if self.dtype != TEXT:
+            count, rows = self._chunking()
+            sharding = {
+                "chunk_shape": [rows, *chunk[1:]],
+                "codecs": [_RAW],
+                "index_codecs": [_RAW, {"name": "crc32c"}],
+                "index_location": "end",
+            }
+            chunk[0], codec = count * rows, {"name": "sharding_indexed", "configuration": sharding}
         document = {
             "zarr_format": 3,
             "node_type": "array",
             "shape": self.shape,
             "data_type": self.dtype,
-            "fill_value": False if self.dtype == "bool" else 0,
-            "chunk_grid": {"name": "regular", "configuration": grid},
+            "fill_value": {"bool": False, TEXT: ""}.get(self.dtype, 0),
+            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk}},
             "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
-            "codecs": [{"name": "sharding_indexed", "configuration": sharding}],
+            "codecs": [codec],
             "attributes": attributes or {},
         }
+        if self.axes is not None:
+            others = (f"{path.rpartition('/')[2]}_{i}" for i in range(len(self.shape)))
+            document["dimension_names"] = [*self.axes, *list(others)[len(self.axes) :]]
         return canonical(document).encode()
 
     def files(
         self, path: str, rows: Iterable[Bytes], metadata: bytes | None = None
-    ) -> Iterator[tuple[str, Iterable[bytes | Bytes]]]:
-        """The files of the array at `path`, each with its content in pieces."""
+    ) -> Iterator[File]:
+        """The files of the array at `path`."""
         if self.nbytes:
-            yield f"{path}/{self.shard}", chain(rows, [self.trailer()])
-        yield f"{path}/{METADATA}", [metadata or self.metadata()]
+            yield f"{path}/{self.shard}", chain([self.header()], rows, [self.trailer()])
+        yield f"{path}/{METADATA}", [metadata or self.metadata(path)]
 
 
 def group(attributes: Mapping[str, Any]) -> bytes:
     return canonical({"zarr_format": 3, "node_type": "group", "attributes": attributes}).encode()
+
+
+def ensure_group(folder: Folder, path: str) -> None:
+    """Make a folder of the store's own a group, so that Zarr's listings go through it."""
+    try:
+        folder.read(f"{path}/{METADATA}")
+    except FileNotFoundError:
+        folder.publish(f"{path}/{METADATA}", [group({})])
 
 
 def sealed_group(record: Mapping[str, Any]) -> bytes:
@@ -161,19 +214,20 @@ def read_checked(folder: Folder, path: str, offset: int, out: Bytes, expected: i
         raise DamageError(folder.place(path), "is altered: its checksum differs")
 
 
-def check_frame(folder: Folder, path: str, layout: Layout, metadata: int | None = None) -> None:
+def check_envelope(folder: Folder, path: str, layout: Layout, metadata: int | None = None) -> None:
     """Check the bytes round an array's rows, which only other Zarr readers use.
 
     `metadata` is the checksum of its zarr.json, if that has attributes.
     """
     file = f"{path}/{METADATA}"
     try:
-        if checksum(folder.read(file)) != (metadata or checksum(layout.metadata())):
+        if checksum(folder.read(file)) != (metadata or checksum(layout.metadata(path))):
             raise DamageError(folder.place(file), "is cut or altered")
         if layout.nbytes:
-            file, trailer = f"{path}/{layout.shard}", layout.trailer()
-            found = np.empty(len(trailer) + 1, np.uint8)
-            if found[: folder.read_into(file, layout.nbytes, found)].tobytes() != trailer:
+            file, header, trailer = f"{path}/{layout.shard}", layout.header(), layout.trailer()
+            if header and folder.read_range(file, 0, len(header)) != header:
+                raise DamageError(folder.place(file), "is cut or altered at its start")
+            if folder.read_range(file, len(header) + layout.nbytes, len(trailer) + 1) != trailer:
                 raise DamageError(folder.place(file), "is cut or altered at its end")
     except FileNotFoundError:
         raise DamageError(folder.place(file), "is missing") from None

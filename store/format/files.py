@@ -13,6 +13,7 @@ from typing import IO, Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from ...redaction import redact
 from ..errors import StoreError
 
 Url = str | os.PathLike[str]
@@ -32,8 +33,9 @@ class Folder:
 
     requests = 1  # that are worth having in flight
 
-    def __init__(self, url: str) -> None:
-        self.url = url
+    def __init__(self, address: str) -> None:
+        self.address = address  # may hold a password: show `url`
+        self.url = redact(address)
 
     def place(self, path: str) -> str:
         return f"{self.url}/{path}" if path else self.url
@@ -56,7 +58,10 @@ class Folder:
         except Exception as error:  # remote file systems raise classes of their own
             if verb != "write" and isinstance(error, FileNotFoundError):
                 raise
-            raise self._explain(verb, path, error) from error
+            # A traceback would show the cause, and with it any password.
+            raise self._explain(verb, path, error) from (
+                error if self.url == self.address else None
+            )
 
     def read(self, path: str) -> bytes:
         with self._trying("read", path):
@@ -75,6 +80,14 @@ class Folder:
                 return done
             finally:
                 os.close(file)
+
+    def read_range(self, path: str, offset: int, count: int) -> bytes:
+        out = np.empty(count, np.uint8)
+        return out[: self.read_into(path, offset, out)].tobytes()
+
+    def confirm(self, path: str) -> None:
+        """Raise FileNotFoundError if a file is gone."""
+        self.read_range(path, 0, 1)
 
     def names(self, path: str) -> list[str]:
         """The sorted entries of a folder; none if it is absent."""
@@ -148,6 +161,13 @@ class Folder:
         for parent in Path(path).parents:
             self._flush(str(parent))
 
+    def move_tree(self, path: str, target: str, last: Sequence[str]) -> None:
+        """Make a folder appear at `target`. Where that is not one step, the files `last` appear
+        last and in order, and the original stays."""
+        with self._trying("move", path):
+            Path(self.place(path)).rename(self.place(target))
+        self.sync([target])
+
     def remove(self, path: str) -> None:
         with suppress(FileNotFoundError), self._trying("remove", path):
             Path(self.place(path)).unlink()
@@ -176,7 +196,7 @@ class RemoteFolder(Folder):
 
         # fsspec keeps one connection a process, so this is safe after a fork and pickles.
         # A cached listing would hide other writers' commits.
-        system, root = url_to_fs(self.url, use_listings_cache=False)
+        system, root = url_to_fs(self.address, use_listings_cache=False)
         return system, f"{root}/{path}" if path else root
 
     def read(self, path: str) -> bytes:
@@ -240,6 +260,19 @@ class RemoteFolder(Folder):
                 system.makedirs(full.rpartition("/")[0], exist_ok=True)
             system.pipe_file(full, b"".join(bytes(piece) for piece in pieces))
 
+    def move_tree(self, path: str, target: str, last: Sequence[str]) -> None:
+        def copy(name: str) -> None:
+            with self._trying("move", path):
+                system, full = self._locate(f"{target}/{name}")
+                if not system.async_impl:
+                    system.makedirs(full.rpartition("/")[0], exist_ok=True)
+                system.cp_file(self._locate(f"{path}/{name}")[1], full)
+
+        names = [file.removeprefix(f"{path}/") for file in self.sizes(path)]
+        self.map(copy, [name for name in names if name not in last])
+        for name in filter(names.__contains__, last):
+            copy(name)
+
     def remove(self, path: str) -> None:
         with suppress(FileNotFoundError), self._trying("remove", path):
             system, full = self._locate(path)
@@ -254,7 +287,9 @@ class RemoteFolder(Folder):
                     system.rmdir(parent)
 
 
-def folder_at(url: Url) -> Folder:
+def folder_at(url: Url | Folder) -> Folder:
+    if isinstance(url, Folder):
+        return url
     text = os.fspath(url).removeprefix("file://")
     if "://" in text:
         return RemoteFolder(text.rstrip("/"))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import re
-import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -17,42 +16,42 @@ from numpy.typing import NDArray
 from ..errors import DamageError, StoreError
 from .encoding import (
     METADATA,
+    TEXT,
+    File,
     Layout,
     as_bytes,
     checksum,
+    decode_text,
     group,
+    numpy_dtype,
     read_checked,
     read_sealed,
     sealed_group,
 )
 from .files import Bytes, Folder
+from .spec import Fingerprint
 
 Ints = NDArray[np.int64]
 
-# The first columns of every index. docs/store.md says what each means.
-HEAD = ("key", "stamp", "run", "time", "with_frames", "basis", "digest")
-KEY, STAMP, RUN, TIME, WITH_FRAMES, BASIS, DIGEST = range(len(HEAD))
-RETRACTED = 0  # the digest of a row that only withdraws an earlier one
+# The first columns of every index. docs/store-format.md says what each means.
+HEAD = ("key", "footage", "run", "time", "basis", "digest")
+KEY, FOOTAGE, RUN, TIME, BASIS, DIGEST = range(len(HEAD))
+EMPTY = 0  # the digest of a row that holds nothing
+FILES = (*Fingerprint._fields, "place")  # further columns in the list of videos
+
 INDEX = "_index"
 NOTES = "_notes"
 # Written after the marker and removed before it: it tells a lost marker from an unfinished part.
 RECEIPT = f"{INDEX}/committed"
 PART_NAME = re.compile(r"[0-9a-f]{16}-[0-9]{19}-[0-9a-f]{12}")  # edition, time, random
 
+# The store's own tables have parts as stages do, all of one edition.
+VIDEOS, FAILURES, OWN_EDITION = "_videos", "_failures", "0" * 16
+REPLACED = "_replaced"  # has a folder a stage, for the parts that readers are not shown
 
-class Clock:
-    """Nanoseconds, later than every part in `folders` however wrong this machine's clock is."""
 
-    def __init__(self, folder: Folder, folders: Sequence[str]) -> None:
-        names = (name for names in folder.map(folder.names, folders) for name in names)
-        self._last = max((int(n.split("-")[1]) for n in names if PART_NAME.fullmatch(n)), default=0)
-
-    def tick(self) -> int:
-        self._last = max(self._last + 1, time.time_ns())
-        return self._last
-
-    def name_part(self, stage: str, edition: str) -> str:
-        return f"{stage}/{edition}-{self.tick():019d}-{os.urandom(6).hex()}"
+def part_name(edition: str, time: int) -> str:
+    return f"{edition}-{time:019d}-{os.urandom(6).hex()}"
 
 
 class Column(NamedTuple):
@@ -60,43 +59,61 @@ class Column(NamedTuple):
 
     dtype: str
     tail: tuple[int, ...]  # the shape after the first axis
+    axes: tuple[str, ...]
     lengths: Sequence[int] | Ints  # (n,) along the first axis
+    sizes: Sequence[int] | Ints  # (n,) bytes
     checksums: Sequence[int] | Ints  # (n,)
     data: Iterable[Bytes]  # the rows' bytes in order, in pieces of any size
 
 
-def write_part(
-    folder: Folder,
-    path: str,
-    ids: Sequence[str],
-    head: Ints,
-    columns: Mapping[str, Column] | None = None,
-    notes: Sequence[Any] | None = None,
-) -> None:
-    """Write and commit a part. `head` is (len(HEAD), n); `notes` is one JSON value a row."""
-    names, table, layouts = list(HEAD), list(head), {}
-    files: list[tuple[str, Iterable[bytes | Bytes]]] = []
-    for name, column in sorted((columns or {}).items()):
-        stops = np.cumsum(column.lengths, dtype=np.int64)
-        names += [f"{name}.start", f"{name}.stop", f"{name}.checksum"]
-        table += [stops - np.asarray(column.lengths), stops, np.asarray(column.checksums)]
-        layouts[name] = Layout(column.dtype, (int(stops[-1]), *column.tail))
-        files += layouts[name].files(f"{path}/{name}", column.data)
-    index = np.array(table, np.int64)
-    layout = Layout("int64", index.shape)
-    documents = {INDEX: layout.metadata({"ids": list(ids), "columns": names})}
-    files += layout.files(f"{path}/{INDEX}", [as_bytes(index)], documents[INDEX])
-    if notes is not None:
-        documents[NOTES] = group({"rows": list(notes)})
-        files.append((f"{path}/{NOTES}/{METADATA}", [documents[NOTES]]))
-    # One checksum for the head, then one for each array's three columns: each is read alone.
-    blocks = np.split(index, range(len(HEAD), len(index), 3))
-    marker = {
-        "rows": len(ids),
-        "arrays": {name: layout._asdict() for name, layout in layouts.items()},
-        "index": [checksum(as_bytes(block)) for block in blocks],
-        "documents": {name: checksum(data) for name, data in documents.items()},
-    }
+class Draft(NamedTuple):
+    """A part of n rows about to be written."""
+
+    ids: Sequence[str]
+    head: Ints  # (len(HEAD), n)
+    columns: Mapping[str, Column] = {}
+    notes: Sequence[Any] | None = None  # one JSON value a row
+    files: Ints | None = None  # (len(FILES), n)
+
+    def encoded(self, path: str) -> list[File]:
+        """The part's files. The marker is the last."""
+        names, blocks, layouts = list(HEAD), [self.head], {}
+        files: list[File] = []
+        for name, column in sorted(self.columns.items()):
+            stops, ends = (
+                np.cumsum(each, dtype=np.int64) for each in (column.lengths, column.sizes)
+            )
+            block = {"start": stops - column.lengths, "stop": stops, "checksum": column.checksums}
+            if is_text := column.dtype == TEXT:
+                block["bytes"] = ends
+            names += [f"{name}.{key}" for key in block]
+            blocks.append(np.array(list(block.values()), np.int64))
+            shape = int(stops[-1]), *column.tail
+            layouts[name] = Layout(column.dtype, shape, column.axes, int(ends[-1]) * is_text)
+            files += layouts[name].files(f"{path}/{name}", column.data)
+        if self.files is not None:
+            names += FILES
+            blocks.append(self.files)
+        index = np.ascontiguousarray(np.concatenate(blocks))
+        layout = Layout("int64", index.shape, ("_column", "_video"))
+        documents = {INDEX: layout.metadata(INDEX, {"ids": list(self.ids), "columns": names})}
+        files += layout.files(f"{path}/{INDEX}", [as_bytes(index)], documents[INDEX])
+        if self.notes is not None:
+            documents[NOTES] = group({"rows": list(self.notes)})
+            files.append((f"{path}/{NOTES}/{METADATA}", [documents[NOTES]]))
+        marker = {
+            "rows": len(self.ids),
+            "arrays": {name: layout._asdict() for name, layout in layouts.items()},
+            # Each block of columns is read alone, so each has a checksum.
+            "blocks": [len(block) for block in blocks],
+            "index": [checksum(as_bytes(np.ascontiguousarray(block))) for block in blocks],
+            "documents": {name: checksum(data) for name, data in documents.items()},
+        }
+        return [*files, (f"{path}/{METADATA}", [sealed_group(marker)])]
+
+
+def write_part(folder: Folder, path: str, draft: Draft) -> None:
+    *files, marker = draft.encoded(path)
     try:
         for file, pieces in files:
             folder.write(file, pieces)
@@ -107,7 +124,7 @@ def write_part(
         with suppress(StoreError):
             folder.remove_tree(path)
         raise
-    folder.publish(f"{path}/{METADATA}", [sealed_group(marker)])
+    folder.publish(*marker)
     with suppress(StoreError):  # the part is committed, whatever becomes of this
         folder.write(f"{path}/{RECEIPT}", [])
 
@@ -122,13 +139,15 @@ def discard(folder: Folder, path: str) -> None:
 class Part:
     """A committed part. Reads raise FileNotFoundError if it has been discarded since."""
 
-    def __init__(self, folder: Folder, path: str) -> None:
+    def __init__(self, folder: Folder, path: str, marker: Mapping[str, Any] | None = None) -> None:
         self.folder, self.path = folder, path
-        marker = read_sealed(folder, path)
+        self.group, _, self.name = path.rpartition("/")
+        self.stage = self.group.removeprefix(f"{REPLACED}/")
+        self.edition, self.time = self.name[:16], int(self.name[17:36])
+        self.marker = marker = marker or read_sealed(folder, path)
         self.rows: int = marker["rows"]
         self.arrays = {name: Layout.parse(item) for name, item in sorted(marker["arrays"].items())}
         self.documents: dict[str, int] = marker["documents"]
-        self._checksums: list[int] = marker["index"]
         self._extents: dict[str, Ints] = {}
 
     @property
@@ -137,11 +156,11 @@ class Part:
 
     @property
     def index_layout(self) -> Layout:
-        return Layout("int64", (len(HEAD) + 3 * len(self.arrays), self.rows))
+        return Layout("int64", (sum(self.marker["blocks"]), self.rows))
 
     def confirm(self) -> None:
         """Raise FileNotFoundError if the part is being discarded, or has been."""
-        self.folder.read(f"{self.path}/{METADATA}")
+        self.folder.confirm(f"{self.path}/{METADATA}")
 
     def missing(self, file: str) -> DamageError:
         """The error for an absent file, unless the whole part is going: that raises."""
@@ -154,23 +173,36 @@ class Part:
         except FileNotFoundError:
             raise self.missing(f"{self.path}/{file}") from None
 
-    def _columns(self, first: int, count: int, expected: int) -> Ints:
-        out = np.empty((count, self.rows), np.int64)
-        self._read(f"{INDEX}/{self.index_layout.shard}", first * self.rows * 8, out, expected)
+    def block(self, number: int) -> Ints:
+        """(columns, rows): one block of the index."""
+        blocks = self.marker["blocks"]
+        out, offset = np.empty((blocks[number], self.rows), np.int64), sum(blocks[:number])
+        file = f"{INDEX}/{self.index_layout.shard}"
+        self._read(file, offset * self.rows * 8, out, self.marker["index"][number])
         return out
 
     def head(self) -> Ints:
         """(len(HEAD), rows)."""
-        return self._columns(0, len(HEAD), self._checksums[0])
+        return self.block(0)
+
+    def files(self) -> Ints:
+        """(len(FILES), rows), of a part of the list of videos."""
+        return self.block(1)
 
     def extents(self, name: str) -> Ints:
-        """(3, rows): each row's start and stop along the array's first axis, and its checksum."""
+        """(5, rows): each row's start and stop along the array's first axis, its checksum, and its
+        start and stop in the array's file."""
         if name not in self._extents:
-            place = list(self.arrays).index(name)
-            self._extents[name] = self._columns(
-                len(HEAD) + 3 * place, 3, self._checksums[1 + place]
-            )
+            layout, block = self.arrays[name], self.block(1 + list(self.arrays).index(name))
+            if layout.dtype == TEXT:
+                offsets = np.array([np.r_[0, block[3, :-1]], block[3]]) + len(layout.header())
+            else:
+                offsets = block[:2] * layout.row_bytes
+            self._extents[name] = np.concatenate([block[:3], offsets])
         return self._extents[name]
+
+    def axes(self, name: str) -> tuple[str, ...]:
+        return self.arrays[name].axes or ()
 
     def attributes(self, node: str) -> Any:
         file = f"{self.path}/{node}/{METADATA}"
@@ -185,72 +217,26 @@ class Part:
     def ids(self) -> list[str]:
         return list(self.attributes(INDEX)["ids"])
 
-    @cached_property
-    def notes(self) -> list[Any]:
-        """Each row's source (frames), or its path and cause (failures)."""
+    def read_notes(self) -> list[Any]:
+        """Each row's source (videos, frames), or its path and cause (failures)."""
         return list(self.attributes(NOTES)["rows"])
 
+    @cached_property
+    def notes(self) -> list[Any]:
+        return self.read_notes()
+
     def shape(self, name: str, row: int) -> tuple[int, ...]:
-        start, stop, _ = self.extents(name)[:, row].tolist()
+        start, stop = self.extents(name)[:2, row].tolist()
         return (stop - start, *self.arrays[name].shape[1:])
 
     def read(self, name: str, row: int, out: NDArray[Any] | None = None) -> NDArray[Any]:
         """One row's array, checked. `out` must be contiguous and of its shape and type."""
         layout = self.arrays[name]
-        start, stop, expected = self.extents(name)[:, row].tolist()
+        start, stop, expected, offset, end = self.extents(name)[:, row].tolist()
         if out is None:
-            out = np.empty((stop - start, *layout.shape[1:]), layout.dtype)
-        self._read(f"{name}/{layout.shard}", start * layout.row_bytes, out, expected)
+            out = np.empty((stop - start, *layout.shape[1:]), numpy_dtype(layout.dtype))
+        data = np.empty(end - offset, np.uint8) if layout.dtype == TEXT else out
+        self._read(f"{name}/{layout.shard}", offset, data, expected)
+        if layout.dtype == TEXT:
+            out.reshape(-1)[:] = decode_text(data.tobytes())
         return out
-
-
-class Listing(NamedTuple):
-    """The parts of one edition of a stage."""
-
-    parts: list[Part]  # oldest name first
-    heads: list[tuple[Ints, Ints]]  # of each part: the head of some rows, and their numbers
-    damaged: dict[str, DamageError]  # by path
-    unmarked: list[str]  # being written, being removed, or left by a kill
-
-
-def _lost_marker(folder: Folder, path: str) -> bool:
-    files = {file.removeprefix(f"{path}/") for file in folder.sizes(path)}
-    return METADATA not in files and {RECEIPT, f"{INDEX}/{METADATA}"} <= files
-
-
-def list_parts(folder: Folder, stage: str, edition: str, last_key: int | None = None) -> Listing:
-    """With `last_key`, rows whose key is greater are left out."""
-
-    def load(path: str) -> tuple[Part, Ints, Ints] | DamageError | None:
-        try:
-            part = Part(folder, path)
-            head = part.head()
-            if last_key is None:
-                return part, head, np.arange(part.rows)
-            rows = np.flatnonzero(head[KEY] <= last_key)
-            return part, head[:, rows], rows
-        except FileNotFoundError:
-            # Twice, because a listing may straddle a commit or a removal.
-            lost = _lost_marker(folder, path) and _lost_marker(folder, path)
-            return DamageError(folder.place(f"{path}/{METADATA}"), "is missing") if lost else None
-        except DamageError as error:
-            return error
-
-    found: dict[str, tuple[Part, Ints, Ints] | DamageError | None] = {}
-    # A part without a marker may just have been merged into one that we did not see, or saw
-    # unfinished. That one was committed first, so another look finds it.
-    for _ in range(4):
-        names = [n for n in folder.names(stage) if n.startswith(edition) and PART_NAME.fullmatch(n)]
-        paths = [path for name in names if not found.get(path := f"{stage}/{name}")]
-        loaded = dict(zip(paths, folder.map(load, paths), strict=True))
-        settled = all(result or path in found for path, result in loaded.items())
-        found |= loaded
-        if settled:
-            break
-    whole = [result for _, result in sorted(found.items()) if isinstance(result, tuple)]
-    return Listing(
-        [part for part, _, _ in whole],
-        [(head, rows) for _, head, rows in whole],
-        {path: result for path, result in found.items() if isinstance(result, DamageError)},
-        [path for path, result in loaded.items() if result is None],
-    )

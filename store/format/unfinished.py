@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from safetensors.numpy import load, save
 
 from ..errors import StoreError
-from .encoding import METADATA, checksum, group, hex64
-from .files import Url, folder_at
+from .encoding import METADATA, checksum, ensure_group, hex64
+from .files import Folder, Url, folder_at
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ ABANDONED_SECONDS = 30 * 86400
 class Unfinished:
     """Pieces of named arrays for each video. A `basis` names all that they were computed from."""
 
-    def __init__(self, url: Url) -> None:
+    def __init__(self, url: Url | Folder) -> None:
         self._folder = folder_at(url)
         self._videos: set[str] = set()
         self._listed = -np.inf
@@ -42,9 +42,8 @@ class Unfinished:
         piece = save(arrays)
         name = f"{UNFINISHED}/{hex64(id)}/{hex64(basis)}-{time.time_ns()}-{checksum(piece)}"
         try:
-            if METADATA not in self._videos:
-                self._folder.publish(f"{UNFINISHED}/{METADATA}", [group({})])
-            self._videos |= {METADATA, hex64(id)}
+            ensure_group(self._folder, UNFINISHED)
+            self._videos.add(hex64(id))
             self._folder.publish(name, [piece])
         except StoreError as error:  # another writer may have just finished the video
             log.warning("progress on %s was not saved: %s", id, error)

@@ -28,16 +28,16 @@ def summarise(store: Store) -> dict[str, Any]:
 
 
 def _summarise(store: Store, sample: Snapshot) -> dict[str, Any]:
-    videos = np.flatnonzero(sample.chosen(FRAMES).readable)
-    estimated = len(videos) < len(store)
+    videos = np.flatnonzero(sample.videos.readable)
+    estimated = len(sample.keys) < store.known
     stages: dict[str, Any] = {}
     arrays: dict[str, Any] = {}
     for name, spec in store.stages.items():
         chosen = sample.chosen(name)
-        have = len(videos) if sample.catalogue.stages[name].tables else chosen.readable.sum()
         stages[name] = {
-            "videos": round(int(have) * len(store) / max(1, len(videos))),
+            "videos": round(int(sample.have(name).sum()) * len(store) / max(1, len(videos))),
             "settings": spec.settings,
+            "revision": spec.revision,
             "weights": spec.weights,
             "parts": len(chosen.parts),
             "bytes": sum(part.nbytes for part in chosen.parts),
@@ -51,6 +51,7 @@ def _summarise(store: Store, sample: Snapshot) -> dict[str, Any]:
     return {
         "url": store.url,
         "videos": len(store),
+        "known": store.known,
         "seconds": seconds,
         "bytes": sum(stage["bytes"] for stage in stages.values()),
         "estimated": estimated,
@@ -71,7 +72,8 @@ def _arrays(stage: str, parts: list[Part]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for part in parts:
         for name, layout in part.arrays.items():
-            first = {"dtype": layout.dtype, "shape": [None, *layout.shape[1:]], "bytes": 0}
+            shape, axes = [None, *layout.shape[1:]], list(part.axes(name))
+            first = {"dtype": layout.dtype, "shape": shape, "axes": axes, "bytes": 0}
             found.setdefault(f"{stage}/{name}", first)["bytes"] += layout.nbytes
     return found
 
@@ -90,6 +92,7 @@ def _contents(store: Store, records: list[Record]) -> dict[str, Any]:
         return set(labels[confident].tolist()), set(zip(*triples, strict=True))
 
     folder = store.snapshot.folder
+    records = [record for record in records if "frames/index" in record]
     lengths = folder.map(lambda record: record.shape("frames/index")[0], records)
     records = records[: 1 + int(np.searchsorted(np.cumsum(lengths), READ_FRAMES))]
     found = folder.map(read, records)
@@ -135,6 +138,8 @@ def _shape(shape: list[int | None]) -> str:
 def describe(summary: Mapping[str, Any]) -> str:
     """A summary as text for a terminal."""
     facts = [_count(summary["videos"], "video")]
+    if summary["known"] > summary["videos"]:
+        facts[0] += f" ({summary['known'] - summary['videos']:,} more without results)"
     if seconds := summary["seconds"]:
         hours, rest = divmod(round(seconds), 3600)
         facts.append(f"{hours}:{rest // 60:02d}:{rest % 60:02d} of footage")

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..format.spec import FRAME, SLOT
 from ..reader import Record
 
 # Arrays that are computed on reading, with the stored arrays that each needs.
@@ -21,8 +22,6 @@ DERIVED = {
     "graph/edge_weight": (*_EDGES, "graph/scores"),
     "graph/num_nodes": _EDGES,
 }
-_PER_FRAME = ("frames/index", "frames/time", "shots/of_frame", "shots/camera")
-_FRAME_STAGES = ("appearance", "motion")  # also under such names as `appearance_vgg`
 
 
 def relative_boxes(boxes: NDArray[Any], size: NDArray[Any]) -> NDArray[np.float32]:
@@ -53,6 +52,10 @@ class Pending(NamedTuple):
     dtype: np.dtype[Any]
     fill: Callable[[NDArray[Any]], object]
 
+    def array(self) -> NDArray[Any]:
+        self.fill(out := np.empty(self.shape, self.dtype))
+        return out
+
 
 class Arrangement:
     """One video with its `top` slots only and, given a `clip_length`, as linked clips."""
@@ -81,12 +84,10 @@ class Arrangement:
 
     def _places(self, name: str) -> tuple[NDArray[np.int64], int] | None:
         """Where each entry of a stored array comes from, and how many of its axes that indexes."""
-        stage = name.partition("/")[0]
-        if self._record.store.stages[stage].imported or not (self._top or self._clip_length):
-            return None
-        if stage == "objects" or name == "tracks/ids":
+        axes = self._record.axes(name) if self._top or self._clip_length else ()
+        if axes[:2] == (FRAME, SLOT) and (self._clip_length or name != "tracks/slots"):
             return self._nodes, 2
-        if self._clip_length and (name in _PER_FRAME or stage.startswith(_FRAME_STAGES)):
+        if axes[:1] == (FRAME,) and self._clip_length:
             return self._frames, 1
         return None
 
@@ -106,9 +107,7 @@ class Arrangement:
         return Pending((*places.shape, *shape[axes:]), dtype, fill)
 
     def array(self, name: str) -> NDArray[Any]:
-        shape, dtype, fill = self.pending(name)
-        fill(out := np.empty(shape, dtype))
-        return out
+        return self.pending(name).array()
 
     @cached_property
     def _edges(self) -> tuple[NDArray[Any], NDArray[np.int64]]:

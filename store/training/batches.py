@@ -33,9 +33,15 @@ def collate(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
             batch[name] = _pad(name, values)
             lengths = torch.tensor([value.shape[0] for value in values])
             batch[f"{name}_mask"] = torch.arange(batch[name].shape[1]) < lengths[:, None]
+        elif all(isinstance(value, list) and _is_text(value) for value in values):
+            batch[name] = values
         else:
             batch[name] = default_collate(values)
     return batch
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) or (isinstance(value, list) and all(map(_is_text, value)))
 
 
 def _pad(name: str, values: list[Tensor]) -> Tensor:

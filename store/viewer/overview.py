@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..format.spec import FRAMES
 from ..maintenance.summary import summarise
 from ..reader import Record, Store
 from .video import confident
@@ -20,7 +21,8 @@ Terms = dict[str, list[str]]  # the "labels" and the "relations" that occur in o
 
 def survey(store: Store) -> dict[str, Terms]:
     """The terms of every video, or of a random sample that is the same each time."""
-    ids = random.Random(0).sample(store.ids, min(SURVEYED, len(store.ids)))
+    ids = store.ids_with(FRAMES)
+    ids = random.Random(0).sample(ids, min(SURVEYED, len(ids)))
     found = store.snapshot.folder.map(terms, [store[id] for id in ids])
     return dict(zip(ids, found, strict=True))
 

@@ -36,6 +36,8 @@ def write_page(
     ids = list(dict.fromkeys(ids))
     try:
         records = [store[id] for id in ids]
+        for record in records:
+            record.shape("frames/index")
     except KeyError as error:
         raise StoreError(error.args[0]) from None
     if (len(ids) or min(count, len(store))) > MOST_VIDEOS:

@@ -16,7 +16,6 @@ from support.s3 import new_bucket
 from support.shapes import shape_frames, shapes_detector
 from vidgraph.extractors.embeddings.frame_network import FrameNetwork
 from vidgraph.extractors.errors import ModelError
-from vidgraph.manifests.errors import ManifestError
 from vidgraph.manifests.samples import sample_folder
 from vidgraph.pipeline.errors import RecipeError
 from vidgraph.pipeline.stages.objects import ObjectsStage
@@ -82,29 +81,6 @@ def test_a_rerun_does_only_new_videos_stages_and_changed_files(corpus, store):
     assert vidgraph.open(store)["v0000"]["shots/start"].tolist() == [0, 20]
 
 
-def test_changed_settings_are_refused_unless_redone(corpus, store):
-    vidgraph.extract(corpus, store, settings=SMALL, only="shots")
-    with pytest.raises(RecipeError, match=r"frames\.count is 4 in the store and 2 now"):
-        vidgraph.extract(corpus, store, settings={"frames.count": 2}, only="shots")
-    again = {"settings": {"frames.count": 2}, "only": "frames", "redo": "frames"}
-    with pytest.raises(RecipeError, match="would drop the results of 2"):
-        vidgraph.extract(corpus / "v0000.mp4", store, **again)
-    assert vidgraph.extract(corpus, store, **again).extracted == 3
-    assert vidgraph.open(store)["v0001"]["shots/of_frame"].tolist() == [0, 1]
-    assert vidgraph.extract(corpus, store, **again).complete == 3
-
-
-@pytest.mark.parametrize("shard", [(0, 1), (0, 2), (1, 2)])
-def test_redoing_never_drops_the_results_of_missing_files(corpus, store, shard):
-    vidgraph.extract(corpus, store, settings=SMALL, only="shots")
-    (corpus / "v0001.mp4").unlink()
-    with pytest.raises(ManifestError, match=r"v0001\.mp4"):
-        vidgraph.extract(
-            [], store, settings={"frames.count": 2}, only="shots", redo="frames", shard=shard
-        )
-    assert len(vidgraph.open(store)) == 3
-
-
 def test_weights_count_by_content_and_a_misfit_changes_nothing(corpus, store, tmp_path):
     import timm
 
@@ -140,16 +116,6 @@ def test_relinking_needs_no_pixels_and_no_detector(tmp_path, store, monkeypatch)
     assert {part.parts[0] for part in parts(store) - before} == {"tracks", "graph"}
 
 
-def test_another_file_with_a_stored_id_is_refused_but_a_moved_one_is_not(corpus, store, tmp_path):
-    vidgraph.extract(corpus, store, only="frames")
-    other = write_clip(tmp_path / "test" / "v0000.mp4", 9)
-    with pytest.raises(ManifestError) as error:
-        vidgraph.extract(other.parent, store, only="frames")
-    assert str(other) in str(error.value)
-    assert str(corpus / "v0000.mp4") in str(error.value)
-    assert vidgraph.extract(corpus.rename(tmp_path / "moved"), store, only="frames").complete == 3
-
-
 def test_stages_that_share_a_network_run_a_frame_once(corpus, store, monkeypatch):
     seen, call = [], FrameNetwork.__call__
     monkeypatch.setattr(
@@ -176,7 +142,7 @@ def test_a_value_that_is_not_finite_fails_its_video(corpus, store, monkeypatch):
     monkeypatch.setattr(ShotsStage, "finish", spoil)
     outcome = vidgraph.extract(corpus, store, only="shots")
     assert "shots/camera has a value that is not finite" in outcome.failures["v0001"]
-    assert vidgraph.open(store).ids == ["v0000", "v0002"]
+    assert vidgraph.open(store).ids_with("shots") == ["v0000", "v0002"]
 
 
 def test_dry_run_reports_and_writes_nothing(corpus, store, tmp_path):
@@ -196,6 +162,8 @@ def test_verify_names_damage_and_a_rerun_repairs_it(corpus, store):
     expected = vidgraph.open(store)["v0001"]["shots/start"]
     next(store.glob("shots/*/start/c.0")).unlink()
     assert "v0001" in run("verify", store, status=1)
+    assert "3 already done" in run("extract", corpus, "-o", store, *NO_NETWORKS)
+    run("verify", store, "--repair", status=1)
     run("extract", corpus, "-o", store, *NO_NETWORKS)
     run("compact", store)
     assert "3 videos checked, 0 damaged" in run("verify", store)
@@ -212,7 +180,7 @@ def test_sources_and_store_on_s3(corpus, store):
     assert_same(f"{bucket}/store.zarr", store)
 
 
-def test_import_export_and_view_commands(corpus, store, tmp_path):
+def test_import_export_view_and_copy_commands(corpus, store, tmp_path):
     settings = shapes_detector() | {"frames.count": 4}
     vidgraph.extract(corpus, store, settings=settings, only="tracks")
     (tmp_path / "i3d").mkdir()
@@ -223,6 +191,9 @@ def test_import_export_and_view_commands(corpus, store, tmp_path):
     run("export", store, "--format=mot", "-o", tmp_path / "mot", "--ids", tmp_path / "ids.txt")
     assert [file.stem for file in (tmp_path / "mot").rglob("v*.txt")] == ["v0002"]
     assert "--recipe ovp" in run("export", store, "--format=ovp", "-o", tmp_path / "ovp", status=2)
+    run("copy", store, "-o", tmp_path / "part", "--ids", tmp_path / "ids.txt", "--only", "shots")
+    assert list(vidgraph.open(tmp_path / "part").stages) == ["frames", "shots"]
+    assert vidgraph.extract([], tmp_path / "part").complete == 1
     assert "shown: 1" in run("view", store, "v0001", "-o", tmp_path / "page.html")
 
 

@@ -12,7 +12,6 @@ from support.commands import (
     NO_NETWORKS,
     assert_same,
     gone,
-    parts,
     run,
     start,
     stored,
@@ -28,9 +27,9 @@ def test_fifty_kills_with_two_writers_equal_a_clean_run(tmp_path):
         # The shares change from run to run, and at times both writers do the same videos.
         shards = rng.choice([("0/2", "1/2"), ("0/3", "2/3"), ("0/1", "1/2")])
         options = (*NO_NETWORKS, "--commit-every", "0", "--shard")
-        before = parts(store)
+        before = stored(store)
         writers = [start("extract", corpus, "-o", store, *options, shard) for shard in shards]
-        wait_for(lambda: parts(store) - before)  # noqa: B023
+        wait_for(lambda: stored(store) > before)  # noqa: B023
         for writer in writers:
             time.sleep(rng.uniform(0, 0.04))
             assert writer.poll() is None, "the corpus is too small for this test"
@@ -40,7 +39,7 @@ def test_fifty_kills_with_two_writers_equal_a_clean_run(tmp_path):
             gone(children)
         opened = vidgraph.open(store)
         assert seen <= set(opened.ids)
-        assert opened.stamps("shots").keys() == set(opened.ids)
+        assert opened.ids_with("shots") == opened.ids
         seen = set(opened.ids)
     assert seen
     run("extract", corpus, "-o", store, *NO_NETWORKS)
@@ -50,7 +49,9 @@ def test_fifty_kills_with_two_writers_equal_a_clean_run(tmp_path):
     run("verify", store)
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, -15), (signal.SIGINT, 130)])
+@pytest.mark.parametrize(
+    ("number", "status"), [(signal.SIGTERM, -15), (signal.SIGHUP, -1), (signal.SIGINT, 130)]
+)
 def test_a_signal_commits_what_is_finished_and_leaves_no_process(tmp_path, number, status):
     corpus, store = write_corpus(tmp_path / "videos", 3000), tmp_path / "store.zarr"
     (corpus / "v0020.mp4").unlink()

@@ -19,7 +19,9 @@ def match(root, name, text, files=(), **options):
     (root / name).write_text(text)
     entries = read_corpus([str(root / name)], videos=str(root / "v"), **options)
     return {
-        e.id: stamp and (e.path.removeprefix(f"{root}/v/"), e.start, e.end)
+        e.id: None
+        if isinstance(stamp, str)
+        else (e.path.removeprefix(f"{root}/v/"), e.start, e.end)
         for e, stamp in zip(entries, stamps(entries), strict=True)
     }
 

@@ -33,12 +33,12 @@ def test_a_corpus_on_s3():
     assert [entry.id for entry in entries] == [*(f"{i:02d}" for i in range(16)), "take"]
 
     before = stamps(entries)  # from a listing, where a single stamp comes from asking
-    assert None not in before and stamps(entries[:1]) == before[:1]
+    assert not any(isinstance(stamp, str) for stamp in before) and stamps(entries[:1]) == before[:1]
     put(f"{root}/v/03.mp4", b"y")
     put(f"{root}/v/take/2.png", b"y")
     after = stamps([*entries, Entry("gone", f"{root}/v/gone.mp4")])
     assert [i for i, stamp in enumerate(before) if stamp != after[i]] == [3, 16]
-    assert after[-1] is None
+    assert after[-1].endswith("gone.mp4: no such file")
 
     put(f"{root}/lists/m.csv", b"path,boxes\n../v/07.mp4,07.txt\n")
     put(f"{root}/lists/07.txt", b"1,1,0,0,4,4")

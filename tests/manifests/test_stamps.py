@@ -17,9 +17,9 @@ def test_a_stamp_follows_the_file_the_segment_and_the_boxes_but_not_the_path(tmp
     seen += stamps([boxed])
     os.utime(video, (1, 1))
     seen += stamps([entry])
-    assert len(set(seen)) == 6 and all(0 <= stamp < 2**63 for stamp in seen)
+    assert len(set(seen)) == 6 and all(0 <= number < 2**63 and size == 3 for number, size in seen)
     moved = video.rename(tmp_path / "b.mp4")
-    assert stamps([entry, Entry("b", str(moved))]) == [None, seen[-1]]
+    assert stamps([entry, Entry("b", str(moved))]) == [f"{video}: no such file", seen[-1]]
 
 
 def test_a_folder_of_frames_changes_with_any_frame_but_not_with_clutter(tmp_path):

@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 
 import vidgraph
-from support.stores import commit_video, files_of, make_store
+from support.stores import commit_video, declare, files_of, make_store
 from vidgraph.store.errors import StoreError
 from vidgraph.store.format.spec import StageSpec
 from vidgraph.store.importing import import_features
-from vidgraph.store.writer import declare
 
 GOOD = np.ones((3, 4), np.float32)
 
@@ -47,8 +46,8 @@ def test_they_outlive_other_sampling_but_not_another_source(store, tmp_path):
     import_features(store, save(tmp_path / "f", {"007.npy": GOOD, "c.npy": GOOD}), "clip")
     declare(store, [StageSpec("frames", {"count": 64})])
     commit_video(store, "007", stages=["frames"])
-    commit_video(store, "train/c", stamp=2, stages=["frames"])
-    assert list(vidgraph.open(store).stamps("clip")) == ["007"]
+    commit_video(store, "train/c", footage=2, stages=["frames"])
+    assert vidgraph.open(store).ids_with("clip") == ["007"]
 
 
 @pytest.mark.parametrize(
@@ -78,3 +77,16 @@ def test_cut_and_unrelated_files(store, tmp_path):
     (folder / "007.npy").write_bytes((folder / "other.npy").read_bytes()[:-1])
     with pytest.raises(StoreError, match=r"007\.npy is not a whole"):
         import_features(store, folder, "x")
+
+
+def test_per_frame_features_need_a_row_a_frame_and_follow_the_sampling(store, tmp_path):
+    files = {"007.npy": np.ones((8, 4)), "c.npy": np.ones((7, 4))}
+    folder = save(tmp_path / "f", files)
+    for per_frame in None, True:
+        with pytest.raises(StoreError, match=r"c\.npy has 7 rows, but its video has 8 sampled"):
+            import_features(store, folder, "x", per_frame)
+    assert import_features(store, folder, "free", per_frame=False).videos == 2
+    import_features(store, save(folder, {"c.npy": np.ones((8, 4))}), "x", per_frame=True)
+    assert vidgraph.open(store)["007"].axes("x/features") == ("frame",)
+    declare(store, [StageSpec("frames", {"count": 64})])
+    assert list(vidgraph.open(store)["007"]) == ["free/features"]

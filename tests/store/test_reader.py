@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xarray
 import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -19,16 +20,19 @@ from support.stores import (
     PREDICATES,
     SIZE,
     assert_holds,
+    declare,
     flip,
     make_store,
     parts_of,
+    put,
     source_of,
     specs,
 )
 from vidgraph.store.errors import DamageError, StoreError
 from vidgraph.store.format import encoding
 from vidgraph.store.format.spec import StageSpec
-from vidgraph.store.writer import Writer, declare
+from vidgraph.store.maintenance.verify import verify
+from vidgraph.store.writer import Writer
 
 
 @pytest.fixture(scope="module")
@@ -45,9 +49,9 @@ def test_everything_written_is_read(full):
     assert store.failures == {"bad": "no video"}
     assert store.stages == {spec.name: spec for spec in specs()}
     assert store.tables["vectors/labels"].shape == (len(LABELS), 300)
-    assert store.stamps("tracks") == store.stamps("vectors") == dict.fromkeys(written, 1)
-    assert store.stamps("unknown") == {}
-    assert dict(store.sources()) == {id: source_of(id) for id in written}
+    assert store.ids_with("tracks", "vectors", "objects/boxes") == store.ids
+    assert store.ids_with("unknown") == store.ids_with("objects/unknown") == []
+    assert all(store[id].source == source_of(id) for id in written)
     assert (len(store), list(store)) == (3, ["007", "b", "clip"])
     assert "007" in store and "7" not in store and 7 not in store
     assert_holds(pickle.loads(pickle.dumps(store)), written)
@@ -96,10 +100,19 @@ def test_every_node_is_plain_zarr(full):
     np.testing.assert_array_equal(members["vectors/labels"][:], table)
 
 
-@settings(max_examples=30, deadline=None, derandomize=True, database=None)
+@pytest.mark.filterwarnings("error")
+def test_xarray_reads_the_declared_axes(full):
+    tree = xarray.open_datatree(full[0], engine="zarr", consolidated=False)
+    part = next(iter(tree["objects"].children.values()))
+    assert part["boxes"].dims == ("frame", "slot", "boxes_2")
+    first = full[1][part["_index"].attrs["ids"][0]]["objects/scores"]
+    np.testing.assert_array_equal(part["scores"].isel(frame=slice(8), slot=0), first[:, 0])
+
+
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
 @given(
     st.lists(st.text(st.characters()), min_size=1, max_size=4, unique=True),
-    st.sampled_from(["?", "u1", "<i2", ">i4", "<f2", ">f4", "<f8"]),
+    st.sampled_from(["?", "u1", "<i2", ">i4", "<f2", ">f4", "<f8", "U5"]),
     st.lists(st.integers(0, 3), max_size=2),
     st.data(),
 )
@@ -111,12 +124,13 @@ def test_any_ids_and_arrays_come_back_through_both_readers(ids, dtype, tail, dat
         declare(path, [StageSpec("frames")])
         writer = Writer(path)
         for id, array in zip(ids, arrays, strict=True):
-            writer.add(id, 2**63 - 1, source_of(id), {"frames/x": array})
-        writer.commit()
-        store = vidgraph.open(path)
-        assert store.stamps("frames") == dict.fromkeys(ids, 2**63 - 1)
-        for id, array in zip(ids, arrays, strict=True):
-            np.testing.assert_array_equal(store[id]["frames/x"], array)
+            put(writer, id, {"frames/x": array}, 2**63 - 1)
+        for step in writer.commit, writer.close:
+            step()
+            store = vidgraph.open(path)
+            for id, array in zip(ids, arrays, strict=True):
+                np.testing.assert_array_equal(store[id]["frames/x"], array)
+        assert verify(path).sound
         [(_, part)] = zarr.open_group(path, mode="r")["frames"].groups()
         np.testing.assert_array_equal(part["x"][:], np.concatenate(arrays))
         assert part["_index"].attrs["ids"] == ids
@@ -144,7 +158,7 @@ def test_a_newer_format_is_refused(tmp_path):
     root["attributes"]["version"] += 1
     (tmp_path / "zarr.json").write_text(json.dumps(root))
     for use in vidgraph.open, Writer, lambda path: declare(path, []):
-        with pytest.raises(StoreError, match=r"format 2.*Upgrade"):
+        with pytest.raises(StoreError, match=r"format 3.*Upgrade"):
             use(tmp_path)
 
 

@@ -17,20 +17,24 @@ from support.stores import (
     assert_holds,
     at_every_step,
     commit_video,
+    declare,
     files_of,
     make_store,
     only,
     parts_of,
+    put,
     source_of,
     specs,
     video_arrays,
 )
+from vidgraph.store import writer as writing
 from vidgraph.store.errors import StoreError
+from vidgraph.store.format.catalogue import check_target
 from vidgraph.store.format.files import Folder
 from vidgraph.store.format.spec import StageSpec
 from vidgraph.store.maintenance.compaction import compact
 from vidgraph.store.maintenance.verify import verify
-from vidgraph.store.writer import Writer, check_target, declare
+from vidgraph.store.writer import Proposal, Writer
 
 SPECS = {spec.name: spec for spec in specs()}
 
@@ -82,22 +86,22 @@ def test_bad_stages_and_arrays_are_refused(path):
     for arrays, message in [
         ({"motion/features": np.zeros(1)}, "no stage"),
         ({"objects/../x": np.zeros(1)}, "not the name"),
-        ({"objects/x": np.array(["a"])}, "takes arrays"),
+        ({"objects/x": np.array([1j])}, "takes arrays"),
         ({"frames/index": np.zeros(1)}, "without their source"),
         ({"tracks/ids": np.zeros(1)}, "lacks stage frames"),
     ]:
         with pytest.raises(StoreError, match=message):
-            writer.add("a", 1, None, arrays)
+            writer.add("a", 1, arrays)
     assert writer.pending_bytes == 0
 
 
 def test_a_kill_at_any_step_shows_the_old_videos_or_the_new(path):
     old = commit_video(path, "a")
     writer = Writer(path)
-    new, added = add_video(writer, "a", stamp=2, seed=1), add_video(writer, "b")
+    new, added = add_video(writer, "a", footage=2, seed=1), add_video(writer, "b")
     seen = []
     with at_every_step(lambda: seen.append(contents(path))):
-        writer.commit()
+        writer.close()
     before, after = as_contents(a=old), as_contents(a=new, b=added)
     assert len(seen) > 30 and seen[0] == before and seen[-1] == after
     assert all(state in (before, after) for state in seen)
@@ -117,14 +121,27 @@ def test_a_killed_writer_hides_nothing_that_another_finished(path):
 
 def test_a_stage_is_never_paired_with_another_version_of_its_input(path):
     old = commit_video(path, "a")
-    writer = Writer(path)
-    new = add_video(writer, "a", seed=1, stages=["objects", "tracks"])
-    seen = []
-    with at_every_step(lambda: seen.append(contents(path))):
+    new = commit_video(path, "a", seed=1, stages=["objects"])
+    assert_holds(vidgraph.open(path), {"a": only(old, "frames", "shots") | new})
+
+
+def test_a_commit_is_one_file_and_commits_are_folded_as_they_gather(path, monkeypatch):
+    monkeypatch.setattr(writing, "FOLD_COMMITS", 10)
+    writer, written, before = Writer(path), {}, files_of(path)
+    for number in range(25):
+        written[str(number)] = add_video(writer, str(number))
         writer.commit()
-    between = as_contents(a=only(old | new, "frames", "shots", "objects"))
-    assert between in seen
-    assert all(state in (as_contents(a=old), between, as_contents(a=old | new)) for state in seen)
+        assert number or len(files_of(path)) == len(before) + 1
+    assert len(parts_of(path, "objects")) == 2
+    assert len(list(path.glob("_journal/*-*"))) == 5
+    assert_holds(vidgraph.open(path), written)
+
+
+def test_the_tasks_of_an_array_list_their_videos_once(path):
+    for writer in [Writer(path) for _ in range(3)]:
+        writer.enlist([(id, source_of(id)) for id in "ab"])
+    store = vidgraph.open(path)
+    assert (store.known, store.ids, len(list(path.glob("_journal/*-*")))) == (2, [], 1)
 
 
 def test_a_stage_computed_from_an_outdated_record_does_not_count(path):
@@ -133,84 +150,76 @@ def test_a_stage_computed_from_an_outdated_record_does_not_count(path):
     record["objects/boxes"]
     new = commit_video(path, "a", seed=1, stages=["objects", "tracks"])
     late = Writer(path)
-    late.add("a", 1, None, only(old, "tracks"), stored=record)
+    put(late, "a", only(old, "tracks"), stored=record)
     late.commit()
     assert_holds(vidgraph.open(path), {"a": old | new})
-
-
-def test_one_writer_adds_stage_by_stage(path):
-    writer, arrays = Writer(path), {}
-    for seed in 0, 1:
-        for stages in ["frames"], ["shots"], ["objects"], ["tracks"]:
-            arrays |= add_video(writer, "a", seed=seed, stages=stages)
-            if stages != ["shots"]:
-                writer.commit()
-        assert_holds(vidgraph.open(path), {"a": arrays})
 
 
 def test_the_later_run_wins_whatever_the_clocks_say(path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(time, "time_ns", lambda: 4 * 10**18)
-        commit_video(path, "a", stamp=1)
+        commit_video(path, "a", footage=1)
     stale = Writer(path)
     add_video(stale, "b")
     stale.commit()
-    newest = commit_video(path, "a", stamp=3, seed=3)
+    newest = commit_video(path, "a", footage=3, seed=3)
     for _ in range(20):
-        add_video(stale, "a", stamp=2, seed=2)
+        add_video(stale, "a", footage=2, seed=2)
     stale.commit()
-    assert vidgraph.open(path).stamps("tracks") == {"a": 3, "b": 1}
+    assert [vidgraph.open(path)[id].footage for id in "ab"] == [3, 1]
     assert contents(path)["a"] == as_contents(a=newest)["a"]
 
 
-def test_replacing_a_stage_drops_its_dependents_in_one_step(path):
+def test_replacing_a_stage_hides_its_dependents_in_one_step_and_can_be_undone(path):
     old = commit_video(path, "a")
-    stale, seen = Writer(path), []
-    objects = replace(SPECS["objects"], settings={"count": 9})
+    stale, seen = Writer(path, Proposal([SPECS["objects"]], SPECS)), []
     with at_every_step(lambda: seen.append(contents(path))):
-        declare(path, [objects])
+        declare(path, [replace(SPECS["objects"], settings={"count": 9})])
     kept = only(old, "frames", "shots")
     assert all(state in (as_contents(a=old), as_contents(a=kept)) for state in seen)
-    assert list(vidgraph.open(path).stages) == ["frames", "objects", "shots"]
-    assert parts_of(path, "objects") == parts_of(path, "tracks") == []
 
-    add_video(stale, "b")
-    with pytest.raises(StoreError, match="replaced by another run"):
+    late = add_video(stale, "b")
+    with pytest.raises(StoreError, match="other settings by another run"):
         stale.commit()
-    with pytest.raises(StoreError, match="stage objects"):
-        Writer(path, [SPECS["objects"]])
-    declare(path, [objects, SPECS["tracks"]])
     new = commit_video(path, "a", seed=1, stages=["objects", "tracks"])
-    assert_holds(vidgraph.open(path), {"a": kept | new})
+    assert_holds(vidgraph.open(path), {"a": kept | new, "b": only(late, "frames", "shots")})
+    declare(path, [SPECS["objects"]])
+    assert_holds(vidgraph.open(path), {"a": old, "b": late})
 
 
-def test_a_commit_that_overlaps_a_replacement_shows_nothing_old(path):
-    stale = Writer(path)
-    arrays = add_video(stale, "a")
-    with at_every_step(lambda: declare(path, [replace(SPECS["tracks"], settings={"new": 1})])):
-        stale.commit()
-    assert_holds(vidgraph.open(path), {"a": only(arrays, "frames", "shots", "objects")})
-    assert compact(path).debris == 1
+def test_a_proposal_is_adopted_with_its_first_result(path):
+    old = commit_video(path, "a")
+    tracks = replace(SPECS["tracks"], settings={"new": 1})
+    writer = Writer(path, Proposal([tracks], SPECS))
+    writer.fail("a", "tracks", "no good")
+    writer.commit()
+    assert_holds(vidgraph.open(path), {"a": old})
+    assert not vidgraph.open(path).failures
+    new = add_video(writer, "a", seed=1, stages=["tracks"], stored=vidgraph.open(path)["a"])
+    writer.commit()
+    assert_holds(vidgraph.open(path), {"a": old | new})
+    assert vidgraph.open(path).stages["tracks"] == tracks
 
 
-def test_a_failure_stands_until_a_later_success(path):
+def test_a_failure_stands_until_its_own_stage_succeeds(path):
     early, writer = Writer(path), Writer(path)
     commit_video(path, "done")
     for id in "done", "retried", "cleared", "twice":
-        writer.fail(id, "x.mp4", "first")
-    writer.fail("twice", "x.mp4", "second")
+        writer.fail(id, "shots", "first")
+    writer.fail("twice", "shots", "second")
+    writer.fail("twice", "objects", "third")
     writer.commit()
-    assert len(vidgraph.open(path).failures) == 4
     add_video(early, "retried")
-    early.clear("cleared")
+    early.clear("cleared", "shots")
     early.commit()
-    assert vidgraph.open(path).failures == {"done": "first", "twice": "second"}
     commit_video(path, "done", stages=["tracks"])
-    assert vidgraph.open(path).failures == {"twice": "second"}
+    assert vidgraph.open(path).failures == {"done": "first", "twice": "second; third"}
+    commit_video(path, "done", stages=["shots"])
+    assert list(vidgraph.open(path).failures) == ["twice"]
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
-@pytest.mark.parametrize("room", [0, 9, 22, 44])
+@pytest.mark.parametrize("room", [0, 1, 9, 22, 44])
 def test_a_full_disk_is_a_clear_error_and_loses_nothing(path, monkeypatch, room):
     old = commit_video(path, "a")
     writer, create, left = Writer(path), Folder._create, iter(range(room))
@@ -221,10 +230,10 @@ def test_a_full_disk_is_a_clear_error_and_loses_nothing(path, monkeypatch, room)
 
     with monkeypatch.context() as patch, pytest.raises(StoreError, match="disk or quota is full"):
         patch.setattr(Folder, "_create", fill_up)
-        writer.commit()
-    assert_holds(vidgraph.open(path), {"a": old})
+        writer.close()
+    assert_holds(vidgraph.open(path), {"a": old, "b": new} if room else {"a": old})
     assert verify(path).sound
-    writer.commit()
+    writer.close()
     assert_holds(vidgraph.open(path), {"a": old, "b": new})
 
 
@@ -248,9 +257,9 @@ def test_large_arrays_are_not_copied(path):
     tracemalloc.start()
     for id in "ab":
         writer = Writer(path)
-        writer.add(id, 1, source_of(id), {"frames/large": features})
+        put(writer, id, {"frames/large": features})
         writer.commit()
-    assert compact(path).parts_after == 1 and verify(path).sound
+    assert compact(path).parts_after == 2 and verify(path).sound
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < features.nbytes / 2

@@ -49,7 +49,7 @@ def gone(processes):
 
 def stored(store):
     """How many videos a store has, if it is there yet."""
-    return len(vidgraph.open(store)) if any(store.glob("frames/*/zarr.json")) else 0
+    return len(vidgraph.open(store)) if (store / "zarr.json").exists() else 0
 
 
 def write_clip(path, seed, frames=12):
@@ -79,5 +79,11 @@ def assert_same(first, second):
             np.testing.assert_array_equal(array, second[video_id][name], f"{video_id} {name}")
 
 
+def contents(store):
+    opened = vidgraph.open(store)
+    return {id: {name: array.tolist() for name, array in opened[id].items()} for id in opened}
+
+
 def parts(store):
-    return {path.parent.relative_to(store) for path in store.glob("*/*/zarr.json")}
+    """The stages' parts, by their paths in the store."""
+    return {path.parent.relative_to(store) for path in store.glob("[!_]*/*/zarr.json")}

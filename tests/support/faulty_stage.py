@@ -13,7 +13,7 @@ from vidgraph.pipeline.stage import Settings, Stage
 class Brightness(Stage):
     """Misbehaves in the decoder process, or in its network, as the video's name says."""
 
-    schema, decodes = Settings, True
+    Settings, decodes = Settings, True
     setups = 0
 
     def setup(self, runtime):

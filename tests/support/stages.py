@@ -11,8 +11,8 @@ from vidgraph.pipeline.stage import Batch, Runtime, Timeline, Video
 def ready(kind, settings, precision="float32", device="cpu"):
     """A stage that is set up. Keys of `settings` may start with the stage's name."""
     own = {key.rpartition(".")[2]: value for key, value in settings.items()}
-    stage = kind("stage", kind.schema(**own), precision)
-    stage.weights()
+    stage = kind("stage", kind.Settings(**own), precision)
+    stage.files()
     runtime = Runtime(stage.vocabulary())
     runtime.device = Device.choose(device, precision)
     stage.setup(runtime)

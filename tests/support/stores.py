@@ -6,27 +6,58 @@ from unittest import mock
 
 import numpy as np
 
+import vidgraph
+from vidgraph.store.format.catalogue import check_target
 from vidgraph.store.format.files import Folder
-from vidgraph.store.format.spec import Source, StageSpec
-from vidgraph.store.writer import Writer, declare
+from vidgraph.store.format.spec import Fingerprint, Source, StageSpec
+from vidgraph.store.writer import Proposal, Writer, adopt
 
 LABELS = ["nothing", "person", "bicycle", "car", "dog", "traffic light", "object"]
 PREDICATES = ["left of", "above", "near", "ride", "approaches"]
 SIZE = (320, 240)
+F = ("frames",)
+PER_FRAME = (
+    "frames/index",
+    "frames/time",
+    "shots/of_frame",
+    "shots/camera",
+    "appearance",
+    "motion",
+)
 
 
 def specs(slots=6, clip_length=4):
     return [
         StageSpec("frames", {"count": 8}),
-        StageSpec("shots"),
-        StageSpec("appearance", {"model": "synthetic"}, {"model": "0" * 64}),
-        StageSpec("motion", {"model": "synthetic"}),
-        StageSpec("objects", {"count": slots}, vocabulary={"labels": LABELS}),
-        StageSpec("tracks", {"clip_length": clip_length}, needs=("objects", "shots")),
-        StageSpec("keyframes", needs=("shots",)),
-        StageSpec("graph", needs=("objects", "tracks"), vocabulary={"predicates": PREDICATES}),
-        StageSpec("vectors", needs=("objects", "graph")),
+        StageSpec("shots", needs=F),
+        StageSpec("appearance", {"model": "synthetic"}, {"model": "0" * 64}, F),
+        StageSpec("motion", {"model": "synthetic"}, needs=F),
+        StageSpec("objects", {"count": slots}, needs=F, vocabulary={"labels": LABELS}),
+        StageSpec("tracks", {"clip_length": clip_length}, needs=(*F, "objects", "shots")),
+        StageSpec("keyframes", needs=(*F, "shots")),
+        StageSpec("graph", needs=(*F, "objects", "tracks"), vocabulary={"predicates": PREDICATES}),
+        StageSpec("vectors", needs=(*F, "graph", "objects"), shared=True),
     ]
+
+
+def declare(path, stages, tables=None):
+    """Give the store these stages, whatever it had."""
+    before = vidgraph.open(path).stages if check_target(path) else {}
+    adopt(path, Proposal(stages, before, tables or {}))
+
+
+def axes_of(name):
+    if name.startswith("objects/") or name in ("tracks/ids", "tracks/slots"):
+        return "frame", "slot"
+    return ("frame",) * name.startswith(PER_FRAME)
+
+
+def put(writer, id, arrays, footage=1, source=None, stored=None):
+    """Add arrays as a worker does."""
+    source = source or source_of(id)
+    writer.add(id, footage, arrays, {name: axes_of(name) for name in arrays}, source, stored)
+    if stored is None:
+        writer.locate(id, footage, source, Fingerprint(footage, 1, footage))
 
 
 def video_arrays(id, frames=8, slots=6, width=16, clip_length=4, seed=0):
@@ -128,20 +159,28 @@ def make_store(
         arrays = video_arrays(id, length, slots, width, clip_length)
         written[id] = only(arrays, *(spec.name for spec in kept))
         source = source_of(id, length)
-        writer.add(
-            id, 1, source._replace(path=str((paths or {}).get(id, source.path))), written[id]
+        put(
+            writer,
+            id,
+            written[id],
+            1,
+            source._replace(path=str((paths or {}).get(id, source.path))),
         )
         if number % per_part == 0:
-            writer.commit()
+            writer.close()
     for id, cause in (failures or {}).items():
-        writer.fail(id, source_of(id).path, cause)
-    writer.commit()
+        writer.fail(id, "frames", cause)
+    writer.close()
     return written
 
 
 def assert_holds(store, written):
     """The store has exactly these videos, with exactly these arrays."""
     assert store.ids == sorted(written)
+    assert_holds_some(store, written)
+
+
+def assert_holds_some(store, written):
     for id, arrays in written.items():
         assert sorted(store[id]) == sorted(arrays), id
         for name, array in arrays.items():
@@ -151,18 +190,19 @@ def assert_holds(store, written):
 SMALL = ("frames", "shots", "objects", "tracks")
 
 
-def add_video(writer, id, stamp=1, seed=0, stages=SMALL):
+def add_video(writer, id, footage=1, seed=0, stages=SMALL, stored=None):
     """Add some stages of a synthetic video, and return their arrays."""
     arrays = only(video_arrays(id, seed=seed), *stages)
-    writer.add(id, stamp, source_of(id), arrays)
+    put(writer, id, arrays, footage, stored=stored)
     return arrays
 
 
 def commit_video(path, id, **options):
     """The same as a run of its own."""
     writer = Writer(path)
-    arrays = add_video(writer, id, **options)
-    writer.commit()
+    stored = None if "frames" in options.get("stages", SMALL) else vidgraph.open(path)[id]
+    arrays = add_video(writer, id, stored=stored, **options)
+    writer.close()
     return arrays
 
 
@@ -186,16 +226,16 @@ def at_every_step(check):
     steps, checking = [], []
 
     def watched(method):
-        def run(folder, path, *args):
+        def run(folder, path, *args, **options):
             if not checking:
                 checking.append(path)
                 check()
                 steps.append(checking.pop())
-            return method(folder, path, *args)
+            return method(folder, path, *args, **options)
 
         return run
 
-    names = "write", "publish", "remove", "remove_tree"
+    names = "write", "publish", "remove", "remove_tree", "move_tree"
     with mock.patch.multiple(Folder, **{name: watched(getattr(Folder, name)) for name in names}):
         yield steps
     check()

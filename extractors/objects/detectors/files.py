@@ -6,7 +6,7 @@ from pathlib import Path
 from ...errors import ModelError
 from ...runtime.weights import local_file, url_file
 from .choice import Choice
-from .detr.files import detr_config, detr_weights
+from .detr.files import detr_config, detr_config_file, detr_weights
 
 TORCHVISION_URL = "https://download.pytorch.org/models/"
 TORCHVISION_FILES = {
@@ -24,7 +24,10 @@ def detr_files(choice: Choice) -> dict[str, Path]:
     if choice.config is not None:
         raise ModelError(f"{choice.model} takes no objects.config; it reads its own config.json")
     detr_config(choice.model)
-    return {"weights": detr_weights(choice.model, choice.weights)}
+    return {
+        "model": detr_config_file(choice.model),
+        "weights": detr_weights(choice.model, choice.weights),
+    }
 
 
 def torchvision_files(choice: Choice) -> dict[str, Path]:

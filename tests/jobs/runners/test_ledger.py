@@ -14,7 +14,7 @@ def test_every_video_is_committed_once_and_only_killers_are_given_up(seed):
     rng = random.Random(seed)
     ids = [str(i) for i in range(rng.randint(3, 60))]
     killers = set(rng.sample(ids, 2))
-    ledger = Ledger(Task(Entry(i, i), 0, ()) for i in ids)
+    ledger = Ledger(Task(Entry(i, i), ()) for i in ids)
     workers = {name: ([], []) for name in "abc"}
     committed, given_up = Counter(), []
     while ledger.left:

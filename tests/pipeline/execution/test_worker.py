@@ -26,8 +26,8 @@ def test_each_bad_video_fails_alone_and_the_networks_stay_loaded(tmp_path, monke
     assert Brightness.setups == 1
     opened = vidgraph.open(store)
     assert opened.failures == outcome.failures
-    assert opened.ids == ["once", "v0000", "v0001", "v0002"]
-    for video_id in opened.ids:
+    assert opened.ids_with("brightness") == ["once", "v0000", "v0001", "v0002"]
+    for video_id in opened.ids_with("brightness"):
         frames = vidgraph.read_frames(corpus / f"{video_id}.mp4", count=10).pixels
         np.testing.assert_allclose(
             opened[video_id]["brightness/mean"], frames.mean((1, 2, 3)), 1e-5

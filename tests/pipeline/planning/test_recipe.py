@@ -1,25 +1,24 @@
 import pytest
 
 from vidgraph.pipeline.errors import RecipeError
-from vidgraph.pipeline.planning.recipe import BUILT_IN, load_recipe, with_dependents
+from vidgraph.pipeline.planning.recipe import BUILT_IN, load_recipe
 
 
 @pytest.mark.parametrize("name", [file.stem for file in BUILT_IN.glob("*.toml")])
 def test_every_stage_of_a_built_in_recipe_follows_those_it_needs(name):
-    stages = load_recipe(name)
+    stages = load_recipe(name).stages
     for place, stage in enumerate(stages.values()):
         assert set(stage.upstream) <= set(list(stages)[:place])
 
 
 def test_only_brings_what_it_needs():
-    assert list(load_recipe(only="tracks")) == ["frames", "shots", "objects", "tracks"]
-    assert with_dependents(load_recipe(), ["objects"]) == ("objects", "tracks", "graph")
+    assert load_recipe(only="tracks").asked == ["frames", "shots", "objects", "tracks"]
 
 
 def test_one_way_of_sampling_replaces_another(tmp_path):
     file = tmp_path / "mine.toml"
     file.write_text("[frames]\ncount = 8\n[appearance]\n", encoding="utf-8-sig")
-    stages = load_recipe(file, {"frames.fps": 2, "appearance_vgg.model": "vgg16.tv_in1k"})
+    stages = load_recipe(file, {"frames.fps": 2, "appearance_vgg.model": "vgg16.tv_in1k"}).stages
     assert list(stages) == ["frames", "appearance", "appearance_vgg"]
     assert (stages["frames"].settings.count, stages["frames"].settings.fps) == (None, 2)
 

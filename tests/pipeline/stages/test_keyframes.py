@@ -59,7 +59,7 @@ def test_bad_settings_are_refused(settings):
 
 def test_the_order_of_methods_is_no_difference():
     one, other = (
-        load_recipe(settings={"keyframes.methods": methods})["keyframes"].settings
+        load_recipe(settings={"keyframes.methods": methods}).stages["keyframes"].settings
         for methods in (["change", "shot"], ["shot", "change"])
     )
     assert one == other

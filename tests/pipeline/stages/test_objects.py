@@ -119,7 +119,7 @@ def test_class_names_from_a_file(tmp_path):
     own = {key[8:]: value for key, value in shapes_detector().items()}
     stage = unloaded(**own | {"labels": str(path)})
     assert stage.vocabulary()["labels"] == ["__background__", "carré", "b c", "d", "object"]
-    assert set(stage.weights()) == {"weights", "config", "labels"}
+    assert set(stage.files()) == {"weights", "config", "labels"}
     for wrong in (["a", "b"], ["a", "b", "c", "d"]):
         with pytest.raises(ModelError, match="has 3 classes"):
             unloaded(**own | {"labels": wrong}).vocabulary()
@@ -138,14 +138,14 @@ def test_weights_that_cannot_be_had(settings, message, tmp_path, monkeypatch):
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
     monkeypatch.setattr(files, "TORCHVISION_URL", (tmp_path / "nowhere").as_uri() + "/")
     with pytest.raises(ModelError, match=message):
-        unloaded(**settings).weights()
+        unloaded(**settings).files()
 
 
 def test_checking_weights_imports_no_torch():
     own = {key[8:]: value for key, value in shapes_detector().items()}
     code = (
         "import sys; from vidgraph.pipeline.stages import motion, objects, vectors\n"
-        f"objects.ObjectsStage('o', objects.ObjectsSettings(**{own}), 'auto').weights()\n"
+        f"objects.ObjectsStage('o', objects.ObjectsSettings(**{own}), 'auto').files()\n"
         "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

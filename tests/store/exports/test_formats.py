@@ -10,12 +10,21 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import vidgraph
-from support.stores import LABELS, PREDICATES, make_store, source_of, specs, video_arrays
+from support.stores import (
+    LABELS,
+    PREDICATES,
+    declare,
+    make_store,
+    put,
+    source_of,
+    specs,
+    video_arrays,
+)
 from vidgraph.store.errors import StoreError
 from vidgraph.store.exports import mot
 from vidgraph.store.exports.formats import FORMATS, export
 from vidgraph.store.exports.names import file_name, numbers
-from vidgraph.store.writer import Writer, declare
+from vidgraph.store.writer import Writer
 
 
 @pytest.fixture
@@ -85,7 +94,7 @@ def test_regions_of_images_follow_the_bottom_up_rule(store, out):
         arrays["objects/scores"][0] = np.where(np.arange(20) < confident, 0.9, 0.1)
         features[id] = arrays["objects/features"][0, : max(10, confident)]
         path = f"/coco/COCO_val2014_{id:0>12}.jpg"
-        writer.add(id, 1, source_of(id)._replace(path=path), arrays)
+        put(writer, id, arrays, source=source_of(id)._replace(path=path))
     writer.commit()
     export(store, "skill-concept", out)
     export(store, "butd-tsv", out)
@@ -148,7 +157,7 @@ def test_a_video_in_which_nothing_was_found_is_exported(store, out):
             arrays[name] = arrays[name][:0]
     arrays["tracks/ids"][:] = -1
     writer = Writer(store)
-    writer.add("none", 1, source_of("none"), arrays)
+    put(writer, "none", arrays)
     writer.commit()
     for format in FORMATS.keys() - {"skill-concept"}:
         assert export(store, format, out / format, ["none", "a"]) == 2
@@ -175,7 +184,7 @@ def test_the_wrong_number_of_frames_leaves_no_half_export(store, out, format):
 
 def test_missing_and_failed_ids_are_refused(store, out):
     make_store(store, 1, failures={"broken": "cut short"})
-    for id, cause in ("broken", "cut short"), ("typo", "no video 'typo'"):
+    for id, cause in ("broken", "cut short"), ("typo", "not have video 'typo'"):
         with pytest.raises(StoreError, match=cause):
             export(store, "mot", out, [id])
 

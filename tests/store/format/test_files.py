@@ -1,5 +1,7 @@
 """The whole life of a store behind fsspec URLs."""
 
+from dataclasses import replace
+
 import fsspec
 import pytest
 import zarr
@@ -7,12 +9,13 @@ from torch.utils.data import DataLoader
 
 import vidgraph
 from support.s3 import new_bucket
-from support.stores import assert_holds, commit_video, make_store
+from support.stores import assert_holds, commit_video, declare, make_store, specs
 from vidgraph.store.errors import DamageError, StoreError
+from vidgraph.store.format.catalogue import check_target
 from vidgraph.store.maintenance.compaction import compact
 from vidgraph.store.maintenance.summary import summarise
 from vidgraph.store.maintenance.verify import verify
-from vidgraph.store.writer import check_target
+from vidgraph.store.writer import Writer
 
 STAGES = ["frames", "appearance"]
 
@@ -28,7 +31,7 @@ def test_write_read_compact_and_repair(url):
     written = make_store(url, 2, per_part=1, stages=STAGES, failures={"bad": "no video"})
     early = vidgraph.open(url)
     assert_holds(early, written)
-    assert compact(url).parts_after == 3
+    assert compact(url).parts_after == 4
     assert_holds(early, written)
     assert summarise(vidgraph.open(url))["failed"] == 1
     [(_, part)] = zarr.open_group(url, mode="r")["appearance"].groups()
@@ -43,9 +46,20 @@ def test_write_read_compact_and_repair(url):
     system.rm_file(chunk)
     with pytest.raises(DamageError, match="missing"):
         early["video000"]["appearance/features"]
-    assert list(verify(url).damaged) == list(written)
+    assert list(verify(url, repair=True).damaged) == list(written)
     for id in written:
         commit_video(url, id, stages=["appearance"])
+    assert_holds(vidgraph.open(url), written)
+    assert verify(url).sound
+
+
+def test_replaced_parts_move_aside_and_back(url):
+    written = make_store(url, 1, stages=STAGES)
+    for stage, shown in (replace(specs()[2], settings={}), 0), (specs()[2], 1):
+        declare(url, [stage])
+        Writer(url).close()
+        fsspec.filesystem("s3").clear_instance_cache()  # Zarr's listings are cached
+        assert len(list(zarr.open_group(url, mode="r")["appearance"].groups())) == shown
     assert_holds(vidgraph.open(url), written)
     assert verify(url).sound
 

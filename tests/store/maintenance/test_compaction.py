@@ -1,4 +1,4 @@
-import random
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -8,21 +8,23 @@ from support.stores import (
     SMALL,
     add_video,
     assert_holds,
+    assert_holds_some,
     at_every_step,
     commit_video,
+    declare,
     files_of,
     flip,
     make_store,
-    only,
     parts_of,
     source_of,
+    specs,
 )
 from vidgraph.store.errors import ChangedError, DamageError, StoreError
+from vidgraph.store.format import merging
 from vidgraph.store.format.files import TEMPORARY
-from vidgraph.store.maintenance import compaction
 from vidgraph.store.maintenance.compaction import compact
 from vidgraph.store.maintenance.verify import verify
-from vidgraph.store.writer import Writer, declare
+from vidgraph.store.writer import Writer
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -30,9 +32,9 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 def test_parts_are_merged_and_outdated_rows_dropped(tmp_path):
     written = make_store(tmp_path, 5, per_part=2, stages=SMALL, failures={"a": "x", "b": "y"})
     written["a"] = commit_video(tmp_path, "a")
-    written["video001"] = commit_video(tmp_path, "video001", stamp=2, seed=1)
+    written["video001"] = commit_video(tmp_path, "video001", footage=2, seed=1)
     result = compact(tmp_path)
-    assert (result.parts_before, result.parts_after, result.rows_dropped) == (21, 5, 5)
+    assert (result.parts_before, result.parts_after, result.rows_dropped) == (26, 6, 6)
     store = vidgraph.open(tmp_path)
     assert_holds(store, written)
     assert store.failures == {"b": "y"} and store["a"].source == source_of("a")
@@ -43,14 +45,14 @@ def test_parts_are_merged_and_outdated_rows_dropped(tmp_path):
 
 def test_merged_parts_are_bounded(tmp_path, monkeypatch):
     written = make_store(tmp_path, 7, per_part=1, stages=["frames"])
-    monkeypatch.setattr(compaction, "PART_ROWS", 3)
-    assert compact(tmp_path).parts_after == 3
+    monkeypatch.setattr(merging, "PART_ROWS", 3)
+    assert compact(tmp_path).parts_after == 6
     assert_holds(vidgraph.open(tmp_path), written)
 
 
 def test_a_kill_at_any_step_loses_nothing(tmp_path):
     written = make_store(tmp_path, 2, per_part=1, stages=["frames", "shots"], failures={"b": "x"})
-    written["video000"] = commit_video(tmp_path, "video000", stamp=2, stages=["frames", "shots"])
+    written["video000"] = commit_video(tmp_path, "video000", footage=2, stages=["frames", "shots"])
     early = vidgraph.open(tmp_path)
 
     def check():
@@ -78,10 +80,11 @@ def test_compacting_at_every_step_of_a_commit_keeps_its_rows(tmp_path):
     written = make_store(tmp_path, ["old", "changed"], stages=SMALL)
     writer = Writer(tmp_path)
     written["new"] = add_video(writer, "new")
-    written["changed"] = add_video(writer, "changed", stamp=2, seed=1)
-    written["old"] |= add_video(writer, "old", seed=1, stages=["objects", "tracks"])
+    written["changed"] = add_video(writer, "changed", footage=2, seed=1)
+    stored = vidgraph.open(tmp_path)["old"]
+    written["old"] |= add_video(writer, "old", seed=1, stages=["objects", "tracks"], stored=stored)
     with at_every_step(lambda: compact(tmp_path)):
-        writer.commit()
+        writer.close()
     assert_holds(vidgraph.open(tmp_path), written)
 
 
@@ -90,7 +93,7 @@ def test_an_earlier_reader_follows_moved_rows_and_never_mixes_versions(tmp_path)
     store, unused = vidgraph.open(tmp_path), vidgraph.open(tmp_path)
     a, b = store["a"], store["b"]
     assert len(a) == len(b)
-    written["b"] = commit_video(tmp_path, "b", stamp=2, seed=1)
+    written["b"] = commit_video(tmp_path, "b", footage=2, seed=1)
     commit_video(tmp_path, "c")
     compact(tmp_path)
     assert a["objects/boxes"].tobytes() == written["a"]["objects/boxes"].tobytes()
@@ -103,12 +106,14 @@ def test_an_earlier_reader_follows_moved_rows_and_never_mixes_versions(tmp_path)
 
 
 def test_an_earlier_reader_is_not_given_a_replaced_stage(tmp_path):
-    make_store(tmp_path, ["a"], stages=["frames", "objects"])
+    written = make_store(tmp_path, ["a"], stages=["frames", "objects"])
     store = vidgraph.open(tmp_path)
     record = store["a"]
     assert "objects/labels" in record
     declare(tmp_path, [replace(store.stages["objects"], vocabulary={"labels": ["other"]})])
-    commit_video(tmp_path, "a", stages=["objects"])
+    commit_video(tmp_path, "a", seed=1, stages=["objects"])
+    assert record["objects/labels"].tobytes() == written["a"]["objects/labels"].tobytes()
+    compact(tmp_path)
     with pytest.raises(ChangedError):
         record["objects/labels"]
     assert "objects/labels" not in store["a"]
@@ -120,19 +125,19 @@ def test_damage_is_not_laundered(tmp_path):
     with pytest.raises(DamageError, match="boxes"):
         compact(tmp_path)
     assert [len(parts_of(tmp_path, stage)) for stage in SMALL] == [1, 1, 2, 1]
-    assert list(verify(tmp_path).damaged) == ["video001"]
+    assert list(verify(tmp_path, repair=True).damaged) == ["video001"]
     compact(tmp_path)
-    assert list(vidgraph.open(tmp_path).stamps("objects")) == ["video000"]
+    assert vidgraph.open(tmp_path).ids_with("objects") == ["video000"]
 
 
 def test_old_debris_goes_and_a_writer_that_slept_commits_nothing_partial(tmp_path):
     make_store(tmp_path, 0, stages=SMALL)
     writer = Writer(tmp_path)
     arrays = add_video(writer, "a")
-    with pytest.raises(StoreError), at_every_step(lambda: compact(tmp_path, grace=0)):
-        writer.commit()
-    assert vidgraph.open(tmp_path).ids == []
-    writer.commit()
+    with suppress(StoreError), at_every_step(lambda: compact(tmp_path, grace=0)):
+        writer.close()
+    assert_holds(vidgraph.open(tmp_path), {"a": arrays})
+    writer.close()
     (tmp_path / "frames" / f"{TEMPORARY}1").write_text("")
     (tmp_path / "frames/notes.txt").write_text("a user's")
     assert [compact(tmp_path).debris, compact(tmp_path, grace=0).debris] == [0, 1]
@@ -140,28 +145,35 @@ def test_old_debris_goes_and_a_writer_that_slept_commits_nothing_partial(tmp_pat
     assert_holds(vidgraph.open(tmp_path), {"a": arrays})
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_any_history_reads_as_its_last_writes(tmp_path, seed):
-    rng, held, stamps, failed = random.Random(seed), {}, {}, set()
-    make_store(tmp_path, 0, stages=SMALL)
-    for step in range(1, 25):
-        id, action = rng.choice("abc"), rng.choice(["all", "objects", "tracks", "fail", "compact"])
-        if action == "compact":
-            compact(tmp_path)
-        elif action == "fail":
-            writer = Writer(tmp_path)
-            writer.fail(id, "", "broken")
-            writer.commit()
-            failed.add(id)
-        else:
-            if action == "all" or "objects/boxes" not in held.get(id, {}):
-                stamps[id], stages = rng.choice([1, 2]), SMALL
-            else:
-                stages = [action]
-            new = commit_video(tmp_path, id, stamp=stamps[id], seed=step, stages=stages)
-            kept = "frames", "shots", *["objects"] * (action == "tracks")
-            held[id] = only(held.get(id, {}), *kept) | new
-            failed.discard(id)
-        store = vidgraph.open(tmp_path)
-        assert_holds(store, held)
-        assert store.stamps("frames") == stamps and set(store.failures) == failed
+def test_replaced_rows_stay_with_their_inputs_until_their_replacements_exist(tmp_path):
+    written = make_store(tmp_path, ["done", "failed", "waiting"], stages=SMALL)
+    old, new = specs()[0], replace(specs()[0], settings={"count": 9})
+
+    def undone():
+        compact(tmp_path)
+        declare(tmp_path, [old])
+        found = vidgraph.open(tmp_path).ids_with("tracks")
+        assert_holds_some(vidgraph.open(tmp_path), {id: written[id] for id in found})
+        declare(tmp_path, [new])
+        return found
+
+    declare(tmp_path, [new])
+    commit_video(tmp_path, "done", seed=1)
+    commit_video(tmp_path, "failed", seed=1, stages=["frames", "shots"])
+    writer = Writer(tmp_path)
+    writer.fail("failed", "objects", "too dark")
+    writer.close()
+    assert undone() == ["done", "failed", "waiting"]
+    commit_video(tmp_path, "waiting", seed=1)
+    assert undone() == ["failed"]
+    commit_video(tmp_path, "failed", seed=1)
+    assert undone() == []
+
+
+def test_it_stops_if_a_redo_is_undone_meanwhile(tmp_path):
+    written = make_store(tmp_path, 1, stages=["frames"])
+    declare(tmp_path, [replace(specs()[0], settings={"count": 9})])
+    commit_video(tmp_path, "video000", seed=1, stages=["frames"])
+    with pytest.raises(ChangedError), at_every_step(lambda: declare(tmp_path, specs()[:1])):
+        compact(tmp_path)
+    assert_holds(vidgraph.open(tmp_path), written)

@@ -7,11 +7,12 @@ import torch
 from torch.utils.data import DataLoader, DistributedSampler
 
 import vidgraph
-from support.stores import SMALL, commit_video, make_store
+from support.stores import SMALL, commit_video, make_store, put
 from vidgraph.store.errors import StoreError
 from vidgraph.store.maintenance.compaction import compact
 from vidgraph.store.training import buffers
 from vidgraph.store.training.arranging import relative_boxes
+from vidgraph.store.writer import Writer
 
 IDS = ["video000", "video001", "video002", "video003"]
 GRAPH = ["graph/edge_index", "graph/edge_type", "graph/edge_weight", "graph/adjacency"]
@@ -53,11 +54,29 @@ def test_mistakes_are_errors_when_it_is_built(full, options, message):
         vidgraph.Dataset(full[0], **{"arrays": ["objects/boxes"]} | options)
 
 
-def test_a_video_without_the_stage_is_an_error_when_it_is_built(tmp_path):
+def test_it_takes_every_video_that_has_the_arrays_and_counts_the_others(tmp_path):
     make_store(tmp_path, 1, stages=SMALL)
     commit_video(tmp_path, "half", stages=["frames", "objects"])
-    with pytest.raises(StoreError, match="no tracks/slots for video 'half'"):
-        vidgraph.Dataset(tmp_path, ["objects/boxes"], clips=True)
+    writer = Writer(tmp_path)
+    writer.fail("half", "shots", "too dark")
+    writer.close()
+    assert vidgraph.Dataset(tmp_path, ["objects/boxes"]).ids == ["half", "video000"]
+    assert vidgraph.Dataset(tmp_path, ["objects/boxes"], ["half"]).left_out == 0
+    with pytest.warns(UserWarning, match="1 of the 2 videos .* lack tracks/slots"):
+        dataset = vidgraph.Dataset(tmp_path, ["objects/boxes"], clips=True)
+    assert (dataset.ids, dataset.left_out) == (["video000"], 1)
+    with pytest.raises(StoreError, match=r"no tracks/slots for video 'half'.*too dark"):
+        vidgraph.Dataset(tmp_path, ["objects/boxes"], ["half"], clips=True)
+
+
+def test_text_comes_as_lists(tmp_path):
+    make_store(tmp_path, 0, stages=["frames"])
+    writer, said = Writer(tmp_path), {"a": ["où", ""], "b": [], "c": ["x"]}
+    for id, words in said.items():
+        put(writer, id, {"frames/words": np.array(words, str)})
+    writer.close()
+    items = vidgraph.Dataset(tmp_path, ["frames/words"]).__getitems__([0, 1, 2])
+    assert vidgraph.collate(items) == {"frames/words": list(said.values())}
 
 
 @pytest.mark.parametrize("whole", [True, False])
@@ -195,7 +214,7 @@ def test_it_reads_on_while_the_store_is_written_and_compacted(tmp_path):
     written = make_store(tmp_path, ["a", "b"], per_part=1, stages=SMALL)
     dataset = vidgraph.Dataset(tmp_path, ["objects/boxes", "tracks/ids"])
     commit_video(tmp_path, "c")
-    written["b"] = commit_video(tmp_path, "b", stamp=2, seed=1)
+    written["b"] = commit_video(tmp_path, "b", footage=2, seed=1)
     compact(tmp_path)
     assert dataset.ids == ["a", "b"]
     for id, item in zip("ba", dataset.__getitems__([1, 0]), strict=True):

@@ -20,13 +20,17 @@ def _file(model: str, *names: str) -> Path:
     raise ModelError(f"{folder} is not a saved DETR model: it has no {names[0]}")
 
 
-def detr_config(model: str) -> dict[str, Any]:
+def detr_config_file(model: str) -> Path:
     """The config.json of a hub repository or a folder."""
     try:
-        path = _file(model, "config.json")
+        return _file(model, "config.json")
     except ModelError as error:
         advice = "Set objects.model to a folder with the model's config.json and model.safetensors"
         raise ModelError(f"{str(error).rpartition('. ')[0] or error}. {advice}") from error
+
+
+def detr_config(model: str) -> dict[str, Any]:
+    path = detr_config_file(model)
     try:
         config = json.loads(path.read_bytes())
     except ValueError as error:

@@ -92,7 +92,7 @@ def test_a_model_zoo_name_brings_its_class_names_and_its_base():
     name = "COCO-Detection/faster_rcnn_R_50_FPN_3x.yaml"
     settings = {"model": "detectron2", "config": name, "weights": __file__}
     assert labels(Choice(**settings))[:2] == ["person", "bicycle"]
-    assert len(ObjectsStage("objects", ObjectsSettings(**settings), "auto").weights()) == 3
+    assert len(ObjectsStage("objects", ObjectsSettings(**settings), "auto").files()) == 3
 
 
 def test_a_checkpoint_of_another_model_is_refused():
