@@ -7,6 +7,7 @@ import logging
 import re
 import sys
 import tomllib
+import traceback
 from collections.abc import Callable, Mapping
 from itertools import islice
 from typing import Any
@@ -31,6 +32,8 @@ class Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly, as `| head` expects
         except PLAIN_ERRORS as error:
+            if ctx.meta.get("verbose"):
+                click.echo(redact(traceback.format_exc()), err=True)
             click.echo(f"Error: {redact(str(error))}", err=True)
             ctx.exit(2)
         except KeyboardInterrupt:
@@ -60,6 +63,11 @@ def _settings(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> 
         except tomllib.TOMLDecodeError:
             settings[key.strip()] = text or None  # a bare word needs no quotes
     return settings
+
+
+def _remember(context: click.Context, option: click.Parameter, value: bool) -> bool:
+    context.meta[str(option.name)] = value
+    return value
 
 
 def _shard(_: click.Context, __: click.Parameter, text: str) -> tuple[int, int]:
@@ -114,6 +122,7 @@ def recipe_options(command: Callable[..., None]) -> Callable[..., None]:
     help="Seconds that finished videos may wait in memory.",
 )
 @click.option("--page", metavar="FILE", help="Then write the viewer page of a few videos.")
+@click.option("-v", "--verbose", is_flag=True, callback=_remember, help="Show tracebacks.")
 @click.option("--dry-run", is_flag=True, help="Report the work left; write and load nothing.")
 def extract(dry_run: bool, page: str | None, **options: Any) -> None:
     """Extract from folders, files or manifests whatever the store still lacks.
@@ -123,7 +132,7 @@ def extract(dry_run: bool, page: str | None, **options: Any) -> None:
     if dry_run:
         from .dry_run import describe_run
 
-        for running_only in ("device", "ray", "worker_cores", "commit_every"):
+        for running_only in ("device", "ray", "worker_cores", "commit_every", "verbose"):
             del options[running_only]
         return click.echo(describe_run(**options))
 
@@ -166,11 +175,13 @@ def _list(causes: Mapping[str, str], hint: str = "") -> None:
 def download(recipe: str | None, settings: dict[str, Any], only: str) -> None:
     """Fetch a recipe's weights into the cache, for nodes that have no network."""
     from ..pipeline.planning.differences import digests
+    from ..pipeline.planning.kinds import importable
     from ..pipeline.planning.recipe import load_recipe
 
-    for name, stage in load_recipe(recipe, settings, only).stages.items():
-        for key, digest in digests(stage).items():
-            click.echo(f"{name}.{key}: sha256 {digest}")
+    with importable(recipe):
+        for name, stage in load_recipe(recipe, settings, only).stages.items():
+            for key, digest in digests(stage).items():
+                click.echo(f"{name}.{key}: sha256 {digest}")
 
 
 @main.command()

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..manifests.contents import content_of
 from ..manifests.corpus import read_corpus
 from ..manifests.errors import ManifestError
-from ..manifests.stamps import map_files, stamps
+from ..manifests.etags import etags, map_files
 from ..pipeline.errors import RecipeError
 from ..pipeline.execution.worker import Job
 from ..pipeline.planning.footage import fingerprint, source_of
+from ..pipeline.planning.kinds import importable
 from ..pipeline.planning.plan import Plan, Shard, Task, make_plan
-from ..pipeline.planning.recipe import load_recipe, stage_names
+from ..pipeline.planning.recipe import RecipeSource, load_recipe, stage_names
 from ..store.errors import ChangedError
 from ..store.format.catalogue import Catalogue, check_target
 from ..store.format.files import folder_at
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 Location = str | os.PathLike[str]
+Start = Callable[[ExitStack, Job, Plan], "LocalRunner | RayRunner"]
 
 
 @dataclass
@@ -47,7 +50,7 @@ class Outcome:
 def extract(
     source: Location | Sequence[Location],
     store: Location,
-    recipe: Location | None = None,
+    recipe: RecipeSource | None = None,
     settings: Mapping[str, Any] | None = None,
     *,
     only: str | Collection[str] = (),
@@ -61,26 +64,35 @@ def extract(
     worker_cores: int | None = None,
     deadline: float = 60,
     commit_every: float = 20,
+    verbose: bool = False,
 ) -> Outcome:
     """Add to `store` whatever it lacks of the recipe's stages for the videos of `source`.
 
     The arguments are the options of `vidgraph extract`. A video that fails is listed in the
     outcome and in the store; a fault in the settings, sources or store raises before any work.
     """
-    plan = plan_run(
-        source, store, recipe, settings, only, redo, videos, id_column, same_footage, shard
-    )
-    for notice in plan.notices:
-        log.warning(notice)
-    folder = folder_at(store)
-    job = Job(
-        folder.address, new_job(), plan.stages, plan.running, plan.proposal, deadline, commit_every
-    )
-    outcome = Outcome(0, plan.complete, {id: cause for id, _, cause in plan.missing})
+    if not (deadline > 0 and commit_every >= 0):
+        raise RecipeError("deadline must be above 0 seconds, and commit_every at least 0")
+    with importable(recipe):
+        corpus = videos, id_column, same_footage, shard
+        plan = plan_run(source, store, recipe, settings, only, redo, *corpus)
+        for notice in plan.notices:
+            log.warning(notice)
+        stages, reading = (
+            plan.recipe.among(plan.running),
+            (plan.recipe.frames, plan.recipe.optimize),
+        )
+        address = folder_at(store).address
+        job = Job(address, new_job(), stages, *reading, plan.proposal, deadline, commit_every)
+        return _run(job, plan, Shard(*shard), partial(_start, device, ray, worker_cores), verbose)
 
+
+def _run(job: Job, plan: Plan, shard: Shard, start: Start, verbose: bool) -> Outcome:
+    folder = folder_at(job.store)
+    outcome = Outcome(0, plan.complete, {id: cause for id, _, cause in plan.missing})
     with ExitStack() as stack:
         # The store changes only once the networks have loaded, so a bad checkpoint costs nothing.
-        runner = _start(stack, job, plan, device, ray, worker_cores) if plan.tasks else None
+        runner = start(stack, job, plan) if plan.tasks else None
         if not plan.provisional:
             adopt(folder, plan.proposal)
         writer = Writer(folder, plan.proposal, job.name)
@@ -88,16 +100,16 @@ def extract(
         if runner:
             from .progress import Progress
 
-            with deferred_signals() as stop, stack.pop_all():
-                with closing(Progress(len(plan.tasks))) as progress:
-                    for finished in runner.run(plan.tasks, stop):
-                        progress.update(finished)
+            with deferred_signals() as stop, closing(runner):
+                with closing(Progress(len(plan.tasks), verbose)) as progress:
+                    for report in runner.run(plan.tasks, stop):
+                        progress.update(report)
                 outcome.failures |= progress.failures
                 outcome.extracted = sum(
                     task.entry.id not in outcome.failures for task in plan.tasks
                 )
     _learn_hashes(writer, plan.unhashed)
-    settle(folder, job.name, writer.run, Shard(*shard).has)
+    settle(folder, job.name, writer.run, shard.has)
     if plan.provisional and any(
         Catalogue(folder).specs.get(s.name) != s for s in plan.proposal.specs
     ):
@@ -108,7 +120,7 @@ def extract(
 def plan_run(
     source: Location | Sequence[Location],
     store: Location,
-    recipe: Location | None = None,
+    recipe: RecipeSource | None = None,
     settings: Mapping[str, Any] | None = None,
     only: str | Collection[str] = (),
     redo: str | Collection[str] = (),
@@ -136,9 +148,9 @@ def plan_run(
 
 
 def _start(
-    stack: ExitStack, job: Job, plan: Plan, device: str | None, ray: str | None, cores: int | None
+    device: str | None, ray: str | None, cores: int | None, stack: ExitStack, job: Job, plan: Plan
 ) -> LocalRunner | RayRunner:
-    if not ray and device in (None, "cuda") and _several_gpus(plan):
+    if not ray and device in (None, "cuda") and len(plan.tasks) > 1 and _several_gpus(job):
         ray = "local"
     if not ray:
         return stack.enter_context(closing(LocalRunner(job, device)))
@@ -150,8 +162,8 @@ def _start(
     return stack.enter_context(closing(RayRunner(job, device, cores)))
 
 
-def _several_gpus(plan: Plan) -> bool:
-    if len(plan.tasks) < 2 or not any(plan.stages[name].has_network for name in plan.running):
+def _several_gpus(job: Job) -> bool:
+    if not job.networks:
         return False
     import torch
 
@@ -178,9 +190,9 @@ def _learn_hashes(writer: Writer, tasks: Sequence[Task], block: int = 1000) -> N
 
     def read(task: Task) -> Fingerprint | None:
         with suppress(ManifestError):
-            content, [stamp] = content_of(task.entry.path), stamps([task.entry])
-            if not isinstance(stamp, str) and stamp.number == task.files.stamp:
-                return fingerprint(task.entry, stamp, content)
+            content, [stat] = content_of(task.entry.path), etags([task.entry])
+            if not isinstance(stat, str) and stat.etag == task.files.etag:
+                return fingerprint(task.entry, stat, content)
         return None
 
     if tasks:

@@ -9,14 +9,19 @@ from contextlib import contextmanager
 log = logging.getLogger(__name__)
 
 
+def handled(*numbers: int) -> list[int]:
+    """Those of the signals that this thread may handle, and that are not ignored as under nohup."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    return [
+        n for n in numbers if in_main_thread and signal.getsignal(n) not in (signal.SIG_IGN, None)
+    ]
+
+
 @contextmanager
 def deferred_signals() -> Iterator[list[int]]:
     """Yield the list of signals received. After the block, the first has its usual effect."""
     received: list[int] = []
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = [signal.SIGINT, signal.SIGTERM] if in_main_thread else []
-    if in_main_thread and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
-        numbers.append(signal.SIGHUP)
+    numbers = handled(signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
     def note(number: int, _: object) -> None:
         if number == signal.SIGINT and number in received:

@@ -3,9 +3,10 @@
 import logging
 import sys
 import time
-from collections.abc import Mapping
 
 from tqdm import tqdm
+
+from ..pipeline.execution.worker import Report
 
 log = logging.getLogger(__name__)
 
@@ -14,7 +15,8 @@ COUNTS = "{n_fmt}/{total_fmt} videos, {rate_noinv_fmt}, {remaining} left{postfix
 
 
 class Progress:
-    def __init__(self, total: int) -> None:
+    def __init__(self, total: int, verbose: bool = False) -> None:
+        self._verbose = verbose
         self.failures: dict[str, str] = {}
         self._total, self._seen = total, set[str]()
         self._started = self._last_line = time.monotonic()
@@ -31,17 +33,19 @@ class Progress:
     def finished(self) -> int:
         return len(self._seen)
 
-    def update(self, finished: Mapping[str, str | None]) -> None:
+    def update(self, report: Report) -> None:
         """A video may come twice, if its first worker died before committing it."""
         before = self.finished
-        self._seen.update(finished)
-        for video_id, cause in finished.items():
+        self._seen.update(report.finished)
+        for video_id, cause in report.finished.items():
             if cause is None:
                 self.failures.pop(video_id, None)
             else:
                 self.failures[video_id] = cause
                 with tqdm.external_write_mode(file=sys.stderr):
                     log.warning("%s failed: %s", video_id, cause)
+                    if self._verbose and video_id in report.tracebacks:
+                        log.warning("%s", report.tracebacks[video_id])
         self._bar.set_postfix_str(f"{len(self.failures)} failed", refresh=False)
         self._bar.update(self.finished - before)
         if time.monotonic() - self._last_line >= LINE_SECONDS:

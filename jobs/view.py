@@ -8,12 +8,12 @@ import numpy as np
 
 from ..manifests.contents import content_of
 from ..manifests.entry import Entry
+from ..manifests.etags import etags
 from ..manifests.matching import Library
-from ..manifests.stamps import stamps
 from ..pipeline.errors import VideoError
-from ..pipeline.stages.frames import FOLDER_FPS
 from ..pipeline.video.reader import Pixels
 from ..pipeline.video.sources import Renumbered, open_video
+from ..pipeline.video.timeline import FOLDER_FPS
 from ..store.format.files import Url
 from ..store.format.spec import Source
 from ..store.reader import Record, Store
@@ -41,7 +41,7 @@ def view(
 def _locate(record: Record, library: Library | None) -> str | None:
     """The stored path, or a file of that name in the library, if it is the record's footage."""
     source, known = record.source, record.fingerprint
-    if stamps([Entry(record.id, *source[:4])])[0][0] == known.stamp:
+    if etags([Entry(record.id, *source[:4])])[0][0] == known.etag:
         return source.path
     with suppress(ValueError):
         if known.content and content_of(source.path) == known.content:

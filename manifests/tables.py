@@ -4,6 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -49,9 +50,19 @@ def lines_of(text: str) -> Iterator[str]:
     return (match[0] for match in _LINE.finditer(text))
 
 
+@contextmanager
+def _long_fields() -> Iterator[None]:
+    """Captions and transcripts ride along in annotation files. The limit is the whole process's."""
+    before = csv.field_size_limit(1 << 30)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
+
+
+@_long_fields()
 def _delimited_table(location: str, text: str, known: Collection[str]) -> Table | None:
     """None if no line near the top names a known column."""
-    csv.field_size_limit(1 << 30)  # Captions and transcripts ride along in annotation files.
     best, header = (0, 0), None
     for number, line in enumerate(islice(lines_of(text), _HEADER_WITHIN), 1):
         if not _is_comment(line) and _MEDIA_THEN_MORE.match(f"{line} "):
@@ -68,7 +79,12 @@ def _delimited_table(location: str, text: str, known: Collection[str]) -> Table 
     if len(cells) == 1 and suffix_of(location) != ".csv":
         delimiter = "\t"  # A comma in a list of paths is part of a name.
     columns = [cell.strip() for cell in cells]
-    return Table(columns, _delimited_rows(location, text, number, delimiter, columns))
+
+    def rows() -> Iterator[tuple[int, list[str]]]:
+        with _long_fields():
+            yield from _delimited_rows(location, text, number, delimiter, columns)
+
+    return Table(columns, rows())
 
 
 def _delimited_rows(

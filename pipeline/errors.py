@@ -1,5 +1,8 @@
 """The errors that the pipeline raises for what the user must put right."""
 
+from collections.abc import Collection
+from difflib import get_close_matches
+
 from ..redaction import RedactedError, redact
 
 
@@ -15,3 +18,10 @@ def cause_of(error: BaseException) -> str:
     """How a video's failure is recorded: our own messages as they are, others with their type."""
     ours = type(error).__module__.partition(".")[0] == __name__.partition(".")[0]
     return redact(str(error) if ours else f"{type(error).__name__}: {error}")
+
+
+def unknown(word: object, valid: Collection[str]) -> str:
+    """A sentence about a word that is none of these, with the nearest."""
+    nearest = get_close_matches(str(word).lower(), valid, n=1, cutoff=0.4)
+    hint = f" Did you mean {nearest[0]}?" if nearest else ""
+    return f"{str(word)!r} is unknown.{hint} Choices: {', '.join(sorted(valid)) or 'none'}."

@@ -1,201 +1,220 @@
-"""What a stage is, and what the worker hands it.
+"""What a stage is: settings, and one method. docs/stages.md teaches it.
 
-Importing and constructing a stage is cheap (no torch): that happens on the driver and in decoder
-processes. Networks are imported and loaded in `setup`, on the worker.
+Gathering, batching, saving progress and retrying are the worker's. A stage is constructed where
+the run is planned, so that must be cheap: networks are imported and loaded in `setup`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
 
 from ..manifests.entry import Entry
-from ..store.format.spec import Fingerprint
+from ..store.format.spec import FRAME, FRAMES, SAMPLE
+from .runtime import Runtime, Vocabulary
+from .settings import Settings as BaseSettings
+from .video.sampling import Sampling
+from .video.timeline import Numbers, Timeline
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    import torch
 
-    from ..extractors.runtime.device import Device
     from ..extractors.shots.scan import Scan
 
 Arrays = dict[str, NDArray[Any]]
+Results = Mapping[str, Any]  # by short name: arrays, tensors or lists, of numbers or text
 Precision = Literal["auto", "float32", "int8"]
-Vocabulary = Mapping[str, list[str]]
-
-
-class Settings(BaseModel):
-    """One table of a recipe."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-    alternatives: ClassVar[tuple[str, ...]] = ()  # overriding one of these keys drops the others
-
-
-@dataclass(frozen=True)
-class Timeline:
-    """The n frames of a video, or of its segment. Numbers and times count from the file's start."""
-
-    size: tuple[int, int]  # displayed width and height
-    numbers: NDArray[np.int64]  # (n,) consecutive source frame numbers
-    times: NDArray[np.float64]  # (n,) seconds
-    sampled: NDArray[np.int64]  # (T,) the source numbers of `frames/index`; they may repeat
-    decoder: str  # the back end that really ran
-
-    def time_of(self, numbers: NDArray[np.int64]) -> NDArray[np.float64]:
-        return self.times[numbers - self.numbers[0]]
 
 
 @dataclass(eq=False)
 class Video:
-    """A video on its way through the stages."""
+    """A video as the decoder found it."""
 
     entry: Entry
-    # By full name ("objects/boxes"): what earlier stages yielded or the store already held.
-    arrays: Arrays = field(default_factory=dict)
-    # Whatever stages keep between `consume` and `finish`, under a key of their choice.
-    notes: dict[Hashable, Any] = field(default_factory=dict)
-    # What `Stage.record` was given since the last save, and by network what earlier runs saved.
-    unsaved: list[tuple[str, int, Arrays]] = field(default_factory=list)
-    restored: dict[Hashable, set[int]] = field(default_factory=dict)
-    failures: dict[str, str] = field(default_factory=dict)  # by stage, the cause
-    files: Fingerprint = field(default_factory=Fingerprint)
-    timeline: Timeline = field(init=False)  # set when a stage `decodes`
-    scan: Scan = field(init=False)  # set when a stage `scans`; row i is `timeline.numbers[i]`
+    timeline: Timeline = field(init=False)
+    scan: Scan = field(init=False)  # set if a stage `scans`; row i is `timeline.numbers[i]`
+    notes: dict[Hashable, Any] = field(default_factory=dict)  # a stage's own, between its hooks
+
+    def sample(self, sampling: Sampling) -> Numbers:
+        """(T,) source numbers. They may repeat, and under `pattern` they may also step back."""
+        if sampling not in self.notes:
+            self.notes[sampling] = self.timeline.numbers[sampling.positions(self.timeline.times)]
+        return self.notes[sampling]
 
 
-@dataclass(frozen=True)
-class Batch:
-    """Frames of one size, perhaps of several videos. A video's frames come once each, in order."""
+class Stage:
+    """Subclass `FrameStage`, `WindowStage`, `AudioStage` or `DerivedStage`."""
 
-    pixels: Tensor  # (B, H, W, 3) uint8 RGB at display size, on the device
-    videos: list[Video]
-    numbers: list[int]  # source frame numbers
+    revision: ClassVar[int] = 1  # raise it when the results change, so that old and new never mix
+    Settings: ClassVar[type[BaseSettings]] = BaseSettings
+    # The names of each array's first axes, as ("frame", "slot"). "*" stands for any other array.
+    axes: ClassVar[Mapping[str, tuple[str, ...]]] = {}
 
-    def take(self, rows: list[int]) -> Batch:
-        if rows == list(range(len(self.numbers))):
-            return self
-        return Batch(
-            self.pixels[rows], [self.videos[i] for i in rows], [self.numbers[i] for i in rows]
-        )
-
-
-M = TypeVar("M")
-S = TypeVar("S", bound=Settings)
-
-
-@dataclass
-class Runtime:
-    """What the stages of one worker share."""
-
-    vocabulary: Vocabulary  # "labels" and "predicates", as the store has them
-    device: Device = field(init=False)  # set only if a stage has a network, as it takes torch
-    _loaded: dict[Hashable, Any] = field(default_factory=dict)
-
-    def shared(self, key: Hashable, load: Callable[[], M]) -> M:
-        """Load a network once, however many stages ask for it."""
-        if key not in self._loaded:
-            self._loaded[key] = load()
-        return self._loaded[key]
-
-
-class Stage(Generic[S]):
-    """Turns a video's pixels, or the arrays of other stages, into arrays of its own."""
-
-    Settings: ClassVar[type[Settings]]
-    revision: ClassVar[int] = 1  # raised when the results change, so that old and new never mix
-    axes: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # of each array; "*" stands for the others
-    is_shared: ClassVar[bool] = False  # it has `tables` in place of arrays for each video
-    decodes: ClassVar[bool] = False  # needs the source file; if not, it reruns from the store
+    # The rest of the class attributes are for the built-in stages.
+    decodes: ClassVar[bool] = True  # needs the source file; if not, it reruns from the store
     scans: ClassVar[bool] = False  # needs `video.scan`, a look at every frame
     repeatable: ClassVar[bool] = False  # may run again under another name, as `appearance_vgg`
+    is_shared: ClassVar[bool] = False  # has `tables` in place of arrays for each video
 
-    def __init__(self, name: str, settings: S, precision: Precision) -> None:
-        self.name = name
-        self.settings = settings
-        self.precision = precision
-        self.feature_dtype = np.float32 if precision == "float32" else np.float16
+    settings: Any
+    runtime: Runtime  # there from `setup` on
+
+    def __init__(
+        self,
+        name: str = "stage",
+        settings: BaseSettings | None = None,
+        precision: Precision = "auto",
+        sampling: Sampling = Sampling(),  # noqa: B008 (immutable)
+        has_own_sampling: bool = False,
+    ) -> None:
+        self.name, self.precision = name, precision
+        self.settings = self.Settings() if settings is None else settings
+        self.sampling, self.has_own_sampling = sampling, has_own_sampling
+
+    def setup(self) -> None:
+        """Load networks. Runs once on each worker."""
+
+    def files(self) -> dict[str, Path]:
+        """The files that decide the results, by the setting that names each. They are hashed.
+
+        Every run asks, so download only what is absent.
+        """
+        return {}
 
     @property
-    def needs(self) -> tuple[str, ...]:
-        """Full names of the arrays that `finish` reads. Every stage depends on `frames` anyway."""
-        return ()
+    def device(self) -> torch.device:
+        """Where this worker computes, and where pixels and sound arrive."""
+        return self.runtime.device(self.precision).torch
+
+    @property
+    def labels(self) -> list[str]:
+        """The names that `objects/labels` and `tracks/labels` index."""
+        return self.runtime.vocabulary["labels"]
 
     @property
     def upstream(self) -> tuple[str, ...]:
-        """The stages that this one is computed from."""
-        return tuple(sorted({"frames", *(n.partition("/")[0] for n in self.needs)} - {self.name}))
+        """The stages that this one is computed from, sorted."""
+        return () if self.has_own_sampling or self.name == FRAMES else (FRAMES,)
 
-    @property
-    def has_network(self) -> bool:
-        return type(self).consume is not Stage.consume
-
-    def expected_bytes(self, frames: int) -> int:
-        """Roughly what a video of so many sampled frames adds to the store. Loads no weights."""
-        return 0
-
-    def recorded_settings(self) -> dict[str, Any]:
-        precision = {"precision": self.precision} if self.has_network else {}
-        return self.settings.model_dump(mode="json") | precision
-
-    def hints(self) -> dict[str, Any]:
-        """What a reader must know to interpret the arrays."""
-        return {}
-
-    def files(self) -> dict[str, Path]:
-        """Each weights file, by the setting that names it. Downloads what is absent.
-
-        Every run calls this on the driver, so with cached weights it avoids torch and the network.
-        """
-        return {}
+    def axes_of(self, name: str) -> tuple[str, ...]:
+        return tuple(self.axes.get(name, self.axes.get("*", ())))
 
     def vocabulary(self) -> dict[str, list[str]]:
         """Names that this stage's integers index. Asked once, when the store takes the stage."""
         return {}
 
-    def tables(self, vocabulary: Vocabulary) -> Arrays:
-        """Arrays that belong to the store rather than to a video. Asked once, as above."""
+    def hints(self) -> dict[str, Any]:
+        """What a reader must know to interpret the arrays."""
         return {}
 
-    def setup(self, runtime: Runtime) -> None:
-        """Load networks. Runs once on each worker."""
+    def tables(self, vocabulary: Vocabulary) -> Arrays:
+        """Arrays that belong to the store rather than to a video."""
+        return {}
 
-    def wanted(self, video: Video) -> NDArray[np.int64]:
-        """Source numbers of the frames to `consume`. Runs in the decoder process, without `setup`.
+    def expected_bytes(self, frames: int) -> int:
+        """Roughly what a video of so many sampled frames adds to the store. Loads no weights."""
+        return 0
 
-        It may read `video.timeline` and, if the stage `scans`, `video.scan`.
-        """
-        return np.empty(0, np.int64)
+    def finish(self, video: Video, gathered: Arrays) -> Results:
+        """The stage's arrays, from all that `compute` gave for the video."""
+        return gathered
 
-    def consume(self, batch: Batch) -> None:
-        """`record` what `finish` needs of some wanted frames.
 
-        If it raises, the same frames may come again in smaller batches. A stage that `scans` gets
-        its frames on a second pass, but not those that a stage sharing its `network_key` has had.
-        """
+class PixelStage(Stage):
+    """A stage that gives a row for each of some frames."""
 
-    def record(self, video: Video, number: int, found: Arrays) -> None:
-        """`keep` a frame's results, and have them saved in case the video takes long."""
-        self.keep(video, number, found)
-        video.unsaved.append((self.name, number, found))
-
-    def keep(self, video: Video, number: int, found: Arrays) -> None:
-        """Put in `video.notes` what this run, or one that was killed, recorded."""
-        raise NotImplementedError
-
-    def has(self, video: Video, number: int) -> bool:
-        """Whether an earlier run's results make it needless to `consume` this frame."""
-        return number in video.restored.get(self.network_key, ())
+    def select(self, video: Video) -> Numbers:
+        """The frames that get a row. A stage that `scans` is asked after the scan."""
+        return video.sample(self.sampling)
 
     @property
-    def network_key(self) -> Hashable:
-        """Equal for stages whose `consume` does the same thing, so that a frame is run once."""
+    def network(self) -> Hashable:
+        """Equal for stages whose `compute` is the same, so that a frame goes through it once."""
         return self.name
 
-    def finish(self, video: Video) -> Arrays:
-        """The stage's arrays by short name ("boxes"). Only the first axis may vary by video."""
+    def axes_of(self, name: str) -> tuple[str, ...]:
+        if not self.has_own_sampling:
+            return FRAME, *super().axes_of(name)[1:]
+        return (SAMPLE,) if name in ("index", "time") else (SAMPLE, *super().axes_of(name)[1:])
+
+    def finish(self, video: Video, gathered: Arrays) -> Results:
+        if not self.has_own_sampling:
+            return gathered
+        if taken := gathered.keys() & {"index", "time"}:
+            raise ValueError(f"the name {min(taken)!r} is taken, as the stage has its own frames")
+        numbers = self.select(video)
+        return gathered | {"index": numbers, "time": video.timeline.time_of(numbers)}
+
+
+class FrameStage(PixelStage):
+    """Gives a row for each sampled frame."""
+
+    def compute(self, pixels: torch.Tensor) -> Results:
+        """From (B, H, W, 3) uint8 RGB on `self.device`, arrays of B rows.
+
+        The frames may be of several videos. After an error they may come again in smaller batches.
+        """
+        raise NotImplementedError
+
+    def compute_for(self, pixels: torch.Tensor, frames: list[tuple[Video, int]]) -> Results:
+        """The same, for a stage that must know each frame's video and number."""
+        return self.compute(pixels)
+
+
+class WindowStage(PixelStage):
+    """Gives a row for the short run of frames around each sampled frame."""
+
+    @property
+    def window(self) -> int:
+        """Frames in a window. Set it in the class, or make it a setting."""
+        return int(getattr(self.settings, "window", 16))
+
+    @property
+    def fps(self) -> float:
+        """Their rate, likewise."""
+        return float(getattr(self.settings, "fps", 15))
+
+    def prepare(self, pixels: torch.Tensor) -> torch.Tensor:
+        """Shrink (B, H, W, 3) frames before they wait for their windows. Each comes once."""
+        return pixels
+
+    def compute(self, windows: torch.Tensor) -> Results:
+        """From (B, L, H, W, 3) uint8 RGB on `self.device`, or prepared frames, arrays of B rows."""
+        raise NotImplementedError
+
+
+class AudioStage(Stage):
+    """Gives any number of rows for a video's sound."""
+
+    rate: ClassVar[int] = 16_000  # samples a second
+    # If set, the sound comes in pieces of at most so many seconds, cut where it is quietest.
+    seconds: ClassVar[float | None] = None
+    # Arrays of seconds from the start of the sound given. They are stored on the video's clock.
+    times: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def upstream(self) -> tuple[str, ...]:
+        return ()
+
+    def compute(self, sound: torch.Tensor) -> Results:
+        """From (samples,) float32 mono on `self.device`; empty if the video has no sound."""
+        raise NotImplementedError
+
+
+class DerivedStage(Stage):
+    """Gives arrays that are computed from other stages' arrays, with no need of the video file."""
+
+    decodes = False
+    needs: tuple[str, ...] = ()  # full names, such as "objects/boxes"
+
+    @property
+    def upstream(self) -> tuple[str, ...]:
+        return tuple(sorted({name.partition("/")[0] for name in self.needs} or {FRAMES}))
+
+    def compute(self, video: Mapping[str, NDArray[Any]]) -> Results:
+        """From the arrays of the stages that it needs, and of those that they need, by name."""
         raise NotImplementedError

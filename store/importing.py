@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import StoreError
-from .format.encoding import storable
+from .format.encoding import is_finite, storable
 from .format.files import Url
 from .format.spec import FRAME, FRAMES, StageSpec
 from .reader import Store
@@ -50,8 +50,7 @@ def import_features(url: Url, folder: Url, name: str, per_frame: bool | None = N
                 f"{file} is {array.dtype} {array.shape}, but {expected[0]} is {expected[1]} "
                 f"{expected[2]}. Only the first axis may differ between videos."
             )
-        blocks = np.array_split(array.reshape(-1), 1 + array.size // (1 << 20))
-        if array.dtype.kind == "f" and not all(np.isfinite(block).all() for block in blocks):
+        if not is_finite(array):
             raise StoreError(f"{file} has a value that is not finite")
     if before and per_frame not in (None, bool(before.needs)):
         kind = "a row for each sampled frame" if before.needs else "any number of rows"

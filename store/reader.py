@@ -45,7 +45,7 @@ class Store:
     def renew(self, stale: Snapshot) -> Snapshot:
         """Look at the store again, because a part that `stale` names is gone."""
         if self.snapshot is stale:
-            # Other editions have other settings and labels than this reader has handed out.
+            # Other lineages have other settings and labels than this reader has handed out.
             self.snapshot = Snapshot(stale.folder)
             self.snapshot.catalogue.stages = stale.catalogue.stages
         return self.snapshot

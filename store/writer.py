@@ -18,9 +18,9 @@ from .format.encoding import checksum, dtype_name, encode, hash64, storable
 from .format.files import Bytes, Folder, Url, folder_at
 from .format.journal import COMMIT_NAME, commit_files, read_commits, write_commit
 from .format.listing import Clock
-from .format.merging import PART_ROWS, fold, sort_editions
-from .format.parts import EMPTY, FAILURES, OWN_EDITION, VIDEOS, Column, Draft
-from .format.snapshot import REMOVAL, basis_of, failure_basis
+from .format.merging import PART_ROWS, fold, sort_lineages
+from .format.parts import EMPTY, FAILURES, OWN_LINEAGE, VIDEOS, Column, Draft
+from .format.snapshot import REMOVAL, failure_provenance, provenance_of
 from .format.spec import FRAMES, Fingerprint, Source, StageSpec, place_of
 from .format.upgrading import prepare
 from .reader import Record
@@ -50,12 +50,12 @@ def adopt(url: Url | Folder, proposal: Proposal) -> None:
     for spec in proposal.specs:
         if catalogue.specs.get(spec.name, spec) not in (spec, proposal.replaces.get(spec.name)):
             raise _overtaken(folder, spec.name)
-    for name, edition in catalogue.with_specs(proposal.specs).stages.items():
+    for name, lineage in catalogue.with_specs(proposal.specs).stages.items():
         split = {split_name(full): table for full, table in proposal.tables.items()}
         tables = {short: table for (stage, short), table in split.items() if stage == name}
         latest = catalogue.history[name][0] if name in catalogue.history else None
-        if not latest or latest.record() != edition.record() or (tables and not latest.tables):
-            catalogue.publish(edition, tables)
+        if not latest or latest.record() != lineage.record() or (tables and not latest.tables):
+            catalogue.publish(lineage, tables)
 
 
 def _overtaken(folder: Folder, stage: str) -> StoreError:
@@ -65,7 +65,7 @@ def _overtaken(folder: Folder, stage: str) -> StoreError:
 def settle(
     url: Url | Folder, job: str, began: int = 0, takes: Callable[[str], bool] = bool
 ) -> None:
-    """End a job: fold its commits into parts, and put each edition's parts in their place.
+    """End a job: fold its commits into parts, and put each lineage's parts in their place.
 
     Commits of other jobs are folded too, if they are older than `began` and `takes` their job.
     """
@@ -76,7 +76,7 @@ def settle(
         return bool(owner == job or (int(time) <= began and takes(owner)))
 
     fold(folder, read_commits(folder, list(filter(is_ours, commit_files(folder))))[0])
-    sort_editions(folder)
+    sort_lineages(folder)
 
 
 def new_job() -> str:
@@ -130,7 +130,7 @@ class Writer:
                 _video_row(id, (hash64(id), 0, time, time, 0, EMPTY), source, Fingerprint())
                 for id, source in videos[start : start + PART_ROWS]
             ]
-            write_commit(self._folder, time, None, [(VIDEOS, OWN_EDITION, _draft(rows))])
+            write_commit(self._folder, time, None, [(VIDEOS, OWN_LINEAGE, _draft(rows))])
 
     def locate(self, id: str, footage: int, source: Source, fingerprint: Fingerprint) -> None:
         """Say which footage an id stands for, and where its files are. Rows count only with it."""
@@ -173,15 +173,17 @@ class Writer:
         digests: dict[str, int] = {}
         for stage in (name for name in self._catalogue.stages if name in stages):
             inputs = self._catalogue.row_inputs(stage)
-            for name in set(inputs) - digests.keys():
+            for name in sorted(set(inputs) - digests.keys()):
                 if stored is None or stored.digest(name) == EMPTY:
                     raise StoreError(f"{self._folder.url} lacks stage {name} of {id!r} to build on")
                 digests[name] = stored.digest(name)
-            basis = int(basis_of(np.array([footage]), [np.array([digests[n]]) for n in inputs])[0])
+            provenance = int(
+                provenance_of(np.array([footage]), [np.array([digests[n]]) for n in inputs])[0]
+            )
             content = [(name, a.dtype, a.shape, a.checksum) for name, a in stages[stage].items()]
             # By content, so that making a stage again with the same result keeps its dependents.
-            digests[stage] = hash64(repr((key, basis, content))) or 1
-            head = key, footage, self.run, time, basis, digests[stage]
+            digests[stage] = hash64(repr((key, provenance, content))) or 1
+            head = key, footage, self.run, time, provenance, digests[stage]
             note = _note(source) if source and stage == FRAMES else None
             rows[stage] = _Row(id, head, stages[stage], note)
         for stage, row in rows.items():
@@ -197,25 +199,25 @@ class Writer:
         self._report(id, stage, EMPTY, "")
 
     def _report(self, id: str, stage: str | None, digest: int, cause: str) -> None:
-        basis = failure_basis(self._catalogue.stages[stage].name) if stage else 0
+        provenance = failure_provenance(self._catalogue.stages[stage].name) if stage else 0
         time = self._clock.tick()
-        head = hash64(id), 0, time, time, basis, digest
+        head = hash64(id), 0, time, time, provenance, digest
         self._pending[FAILURES].append(_Row(id, head, note=[stage, cause]))
 
     def commit(self) -> None:
         """Make what was added durable and visible. If it raises, it may be called again."""
         if not self._pending:
             return
-        editions = {name: edition.name for name, edition in self._catalogue.stages.items()}
-        ours = {stage: editions[stage] for stage in self._pending if stage in editions}
+        lineages = {name: lineage.name for name, lineage in self._catalogue.stages.items()}
+        ours = {stage: lineages[stage] for stage in self._pending if stage in lineages}
         overtaken = self._unlike_the_store(ours) if ours else []
         if overtaken and self._proposal:
-            # Before the rows, or a compaction would take them for those of a replaced edition.
+            # Before the rows, or a compaction would take them for those of a replaced lineage.
             with suppress(OvertakenError):
                 adopt(self._folder, self._proposal)
             overtaken = self._unlike_the_store(ours)
         drafts = [
-            (stage, editions.get(stage, OWN_EDITION), _draft(alike))
+            (stage, lineages.get(stage, OWN_LINEAGE), _draft(alike))
             for stage, rows in self._pending.items()
             for alike in _by_layout(rows)
         ]
@@ -227,12 +229,12 @@ class Writer:
         if len(self._unfolded) >= FOLD_COMMITS or sum(self._unfolded.values()) >= FOLD_BYTES:
             self.fold()
 
-    def _unlike_the_store(self, editions: Mapping[str, str]) -> list[str]:
+    def _unlike_the_store(self, lineages: Mapping[str, str]) -> list[str]:
         now = Catalogue(self._folder)
         if self._proposal and all(now.specs.get(s.name) == s for s in self._proposal.specs):
             self._proposal = None  # adopted: if the store goes back, that is another run's doing
-        theirs = {stage: edition.name for stage, edition in now.stages.items()}
-        return [stage for stage, name in editions.items() if theirs.get(stage) != name]
+        theirs = {stage: lineage.name for stage, lineage in now.stages.items()}
+        return [stage for stage, name in lineages.items() if theirs.get(stage) != name]
 
     def fold(self) -> None:
         """Turn this writer's commits so far into parts."""

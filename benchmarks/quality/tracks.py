@@ -20,8 +20,7 @@ from trackeval.metrics import HOTA, Identity
 import vidgraph
 from vidgraph.extractors.objects.boxes import iou
 from vidgraph.extractors.tracking.assignment import match
-from vidgraph.manifests.entry import Entry
-from vidgraph.pipeline.stage import Arrays, Video
+from vidgraph.pipeline.stage import Arrays
 from vidgraph.pipeline.stages.tracks import TracksSettings, TracksStage
 
 from ..report import Row, main
@@ -77,7 +76,7 @@ def _stage(**settings: Any) -> TracksStage:
 
 
 def _link(footage: Footage, **settings: Any) -> Arrays:
-    return _stage(**settings).finish(Video(Entry("", ""), dict(footage.arrays)))
+    return _stage(**settings).compute(footage.arrays)
 
 
 def link_rows(sequences: Mapping[str, Footage]) -> Iterator[Row]:

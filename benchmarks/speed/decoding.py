@@ -10,7 +10,7 @@ import decord
 import ffmpeg
 import numpy as np
 
-from vidgraph.pipeline.video.sources import read_frames
+from vidgraph import read_frames
 
 from ..report import Row, main
 

@@ -21,8 +21,8 @@ import zarr
 from torch.utils.data import DataLoader
 
 import vidgraph
-from vidgraph.store.format.spec import Source, StageSpec
-from vidgraph.store.writer import Writer, declare
+from vidgraph.store.format.spec import Fingerprint, Source, StageSpec
+from vidgraph.store.writer import Proposal, Writer, adopt
 
 from ..report import Row, main, seconds
 
@@ -34,8 +34,9 @@ SMALL = ["objects/scores", "objects/labels", "objects/valid", "tracks/slots", "f
 
 def build(url: Path, hdf5: Path) -> None:
     rng, frames = np.random.default_rng(0), CLIPS * LENGTH
-    tracks = StageSpec("tracks", {"clip_length": LENGTH}, needs=("objects",))
-    declare(url, [StageSpec("frames"), StageSpec("appearance"), StageSpec("objects"), tracks])
+    tracks = StageSpec("tracks", {"clip_length": LENGTH}, needs=("frames", "objects"))
+    networks = [StageSpec(name, needs=("frames",)) for name in ("appearance", "objects")]
+    adopt(url, Proposal([StageSpec("frames"), *networks, tracks]))
     features = rng.random((frames, SLOTS, WIDTH), np.float32).astype(np.float16)
     writer = Writer(url)
     for video in range(VIDEOS):
@@ -49,10 +50,12 @@ def build(url: Path, hdf5: Path) -> None:
             "objects/valid": np.ones((frames, SLOTS), bool),
             "tracks/slots": np.argsort(rng.random((frames, SLOTS))).astype(np.int32),
         }
-        writer.add(f"{video:04d}", 0, Source("", None, None, None, "pyav", frames, 1), arrays)
+        axes = {n: ("frame", "slot")[: 1 + n.startswith(("objects", "tracks"))] for n in arrays}
+        writer.add(f"{video:04d}", 1, arrays, axes, Source(""))
+        writer.locate(f"{video:04d}", 1, Source(""), Fingerprint())
         if video % 64 == 63:
             writer.commit()
-    writer.commit()
+    writer.close()
     dataset = vidgraph.Dataset(url, ARRAYS, clips=True)
     with h5py.File(hdf5, "w") as file:
         for video in range(VIDEOS):

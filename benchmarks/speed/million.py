@@ -11,15 +11,24 @@ from pathlib import Path
 import numpy as np
 
 from vidgraph.manifests.entry import Entry
-from vidgraph.manifests.stamps import stamps
-from vidgraph.pipeline.planning.differences import new_spec
+from vidgraph.manifests.etags import etags
+from vidgraph.pipeline.planning.differences import Comparison
 from vidgraph.pipeline.planning.recipe import load_recipe
-from vidgraph.store.format.catalogue import Catalogue, declare
-from vidgraph.store.format.encoding import as_bytes, checksum, hash64
+from vidgraph.store.format.catalogue import Catalogue
+from vidgraph.store.format.encoding import as_bytes, checksum
 from vidgraph.store.format.files import folder_at
-from vidgraph.store.format.parts import Clock, Column, write_part
-from vidgraph.store.format.snapshot import basis_of
-from vidgraph.store.format.spec import Source, StageSpec
+from vidgraph.store.format.listing import Clock
+from vidgraph.store.format.parts import (
+    OWN_LINEAGE,
+    Column,
+    Draft,
+    part_name,
+    write_part,
+)
+from vidgraph.store.format.parts import VIDEOS as LIST
+from vidgraph.store.format.snapshot import Snapshot, keys_of, provenance_of
+from vidgraph.store.format.spec import Source, place_of
+from vidgraph.store.writer import Proposal, adopt
 
 from ..report import Row, main
 
@@ -37,38 +46,40 @@ ARRAYS = {
 }
 
 
-def build(url: Path, entries: Sequence[Entry], specs: Sequence[StageSpec]) -> None:
-    """A store in which every video has every stage of `specs`, in parts of PER_PART videos.
+def build(url: Path, entries: Sequence[Entry]) -> None:
+    """A store in which every video has the default recipe's stages, in parts of PER_PART videos.
 
     It writes whole parts as the Writer does, without the Writer's minutes of calls for each video.
     """
-    declare(url, specs)
     folder = folder_at(url)
+    specs = Comparison(load_recipe().stages, Snapshot(folder, may_be_new=True), ()).specs
+    adopt(url, Proposal(list(specs.values())))
     catalogue, clock = Catalogue(folder), Clock(folder, [])
     for start in range(0, len(entries), PER_PART):
         batch = entries[start : start + PER_PART]
-        some = [entry.id for entry in batch]
-        keys = np.array([hash64(id) for id in some])
-        ones = np.ones(len(some), np.int64)
-        stamp = np.array(stamps(batch))
-        now, digests = ones * clock.tick(), keys | 1
-        for stage, edition in catalogue.editions.items():
-            basis = basis_of(stamp, [digests for _ in catalogue.row_inputs(stage)])
-            head = np.stack([keys, stamp, now, now, ones, basis * (stage != "frames"), digests])
+        ids, sources = [entry.id for entry in batch], [Source(e.path, frames=1) for e in batch]
+        keys, ones, now = keys_of(ids), np.ones(len(ids), np.int64), clock.tick()
+        hashes = keys | 1  # stand for the footage, the content and every digest
+        files = np.stack([*np.array(etags(batch)).T, hashes, 0 * ones, [*map(place_of, sources)]])
+        head = np.stack([keys, hashes, now * ones, now * ones, 0 * ones, hashes])
+        draft = Draft(ids, head, {}, [source[:4] for source in sources], files)
+        write_part(folder, f"{LIST}/{part_name(OWN_LINEAGE, now)}", draft)
+        for stage, lineage in catalogue.stages.items():
+            head[4] = provenance_of(hashes, [hashes for _ in catalogue.row_inputs(stage)])
             columns = {
                 name: Column(
                     array.dtype.name,
                     array.shape[1:],
+                    (),
                     ones,
+                    ones * array.nbytes,
                     ones * checksum(as_bytes(array)),
-                    [np.tile(as_bytes(array), len(some))],
+                    [np.tile(as_bytes(array), len(ids))],
                 )
                 for name, array in ARRAYS.get(stage, {"values": np.zeros(1, np.float16)}).items()
             }
-            notes = None
-            if stage == "frames":
-                notes = [Source(entry.path, None, None, None, "pyav", 1, 1) for entry in batch]
-            write_part(folder, clock.name_part(stage, edition), some, head, columns, notes)
+            draft = Draft(ids, head, columns, sources if stage == "frames" else None)
+            write_part(folder, f"{stage}/{part_name(lineage.name, now)}", draft)
 
 
 def in_new_process(code: str, url: Path) -> str:
@@ -94,14 +105,13 @@ def write_corpus(folder: Path) -> list[Entry]:
 
 
 def run(data: Path) -> Iterator[Row]:
-    specs = [new_spec(stage, stage.files()) for stage in load_recipe().values()]
     with tempfile.TemporaryDirectory() as scratch:
         url, entries = Path(scratch, "million.zarr"), write_corpus(Path(scratch))
-        build(url, entries[:VIDEOS], specs)
+        build(url, entries[:VIDEOS])
         plan = (
-            "from vidgraph.jobs.extract import plan_run, load_recipe\n"
+            "from vidgraph.jobs.extract import plan_run\n"
             f"corpus = {scratch!r} + '/corpus.csv'\n"
-            "plan = plan_run(corpus, url, load_recipe(), (), None, None, (0, 1))\n"
+            "plan = plan_run(corpus, url)\n"
             f"assert (plan.complete, len(plan.tasks)) == ({VIDEOS}, {LEFT})"
         )
         info = "from vidgraph.store.maintenance.summary import *\n"

@@ -23,7 +23,7 @@ from vidgraph.extractors.errors import ModelError
 from vidgraph.extractors.objects.detectors.detr.detector import Detr
 from vidgraph.extractors.optimize.tuning import tune
 from vidgraph.extractors.runtime.device import Device
-from vidgraph.extractors.runtime.weights import timm_file
+from vidgraph.extractors.runtime.timm_files import timm_file
 
 from ..report import Row, main, seconds
 from ..seeded import seeded_network

@@ -18,7 +18,7 @@ from torch.nn import functional as F
 from torchvision.ops import box_iou, roi_align
 
 from vidgraph.extractors.runtime.cores import usable_cores
-from vidgraph.extractors.runtime.weights import timm_file
+from vidgraph.extractors.runtime.timm_files import timm_file
 
 from ..report import seconds
 

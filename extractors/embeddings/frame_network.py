@@ -1,7 +1,7 @@
 """One vector a frame, from any timm model."""
 
-import logging
 import math
+from copy import deepcopy
 from dataclasses import replace
 
 import torch
@@ -11,12 +11,11 @@ from torch.nn import functional as F
 
 from ..errors import ModelError
 from ..optimize.dead_leaves import dead_leaves
+from ..optimize.fallback import fastest
 from ..optimize.tuning import tune
 from ..runtime.device import Device
 from ..runtime.preprocessing import Normalize, resize
 from ..runtime.timm_models import load_timm
-
-log = logging.getLogger(__name__)
 
 # Half precision must agree this well with float32 on a test picture, or the model goes without it.
 LEAST_COSINE = 0.995
@@ -53,27 +52,21 @@ class FrameNetwork:
         self.fill = torch.tensor(mean_colour, dtype=torch.uint8, device=device.torch).view(3, 1, 1)
         picture = self.normalize(self.crop(device.upload(list(dead_leaves(1, 256, 256)))))
         try:
-            expected = network.to(device.torch)(picture)
+            self.network = fastest(
+                model,
+                device,
+                lambda device: tune(deepcopy(network), device, exact_start=True),
+                lambda tuned: [tuned(picture)],
+                LEAST_COSINE,
+            )
         except (AssertionError, RuntimeError) as error:
             raise ModelError(f"{model} cannot run on frames of {self.size}: {error}") from error
-        self.network = tune(network, device, exact_start=True)
-        if device.dtype != torch.float32 and not self._agrees(picture, expected):
-            log.warning("%s is not accurate in half precision, so it runs in float32", model)
-            exact = replace(device, dtype=torch.float32)
-            self.network = tune(load_timm(model, weights, size), exact)
         if device.together > 1 and not self._ignores_company(picture):
             self.device = replace(device, together=1)
 
     def _ignores_company(self, picture: Tensor) -> bool:
         """Whether this processor's kernels round a frame in a group just as they do alone."""
         return bool((self.network(torch.cat([picture] * TOGETHER)) == self.network(picture)).all())
-
-    def _agrees(self, picture: Tensor, expected: Tensor) -> bool:
-        try:
-            found = self.network(picture).float()
-        except RuntimeError:  # some models make float32 tensors of their own and mix them in
-            return False
-        return bool(F.cosine_similarity(found, expected) >= LEAST_COSINE)
 
     def __call__(self, pixels: Tensor) -> Tensor:
         """(B, H, W, 3) uint8 RGB to (B, D) float32."""

@@ -1,9 +1,14 @@
 """Motion features of short windows of frames, from torchvision's video networks."""
 
+from copy import deepcopy
+
+import torch
 from torch import Tensor, nn
 from torchvision import models
 
 from ..errors import ModelError
+from ..optimize.dead_leaves import dead_leaves
+from ..optimize.fallback import fastest
 from ..optimize.tuning import tune
 from ..runtime.device import Device
 from ..runtime.weights import load_exactly, read_checkpoint
@@ -21,7 +26,7 @@ class MotionNetwork:
         least = official.meta.get("min_temporal_size", 1)
         if window < least or (model.startswith("mvit") and window != least):
             raise ModelError(f"{model} cannot take windows of {window} frames; use {least}")
-        self.device, self.transform = device, official.transforms()
+        self.device, self.transform, self.dtype = device, official.transforms(), torch.float32
         if size is not None:
             if model.startswith("mvit"):
                 raise ModelError(f"{model} takes only its own input size; leave motion.size unset")
@@ -38,12 +43,20 @@ class MotionNetwork:
         if hasattr(network, "avgpool"):
             pool = nn.AdaptiveAvgPool3d(1) if size else network.avgpool  # S3D's fits only 224 px
             network.avgpool = _InFloat32(pool)
-        self.network = tune(network, device)
+        frames = self.prepare(device.upload(list(dead_leaves(2, 128, 128))))
+        probe = frames[torch.arange(window) * 2 // window][None]
+
+        def build(device: Device) -> tuple[nn.Module, torch.dtype]:
+            return tune(deepcopy(network), device), device.dtype
+
+        self.network, self.dtype = fastest(
+            model, device, build, lambda built: [built[0](probe.to(built[1]).movedim(4, 1))]
+        )
 
     def prepare(self, pixels: Tensor) -> Tensor:
         """(B, H, W, 3) uint8 RGB frames to (B, h, w, 3), resized, cropped and normalised."""
         frames = self.transform(pixels.permute(0, 3, 1, 2))  # (3, B, h, w)
-        return frames.permute(1, 2, 3, 0).to(self.device.dtype).contiguous()
+        return frames.permute(1, 2, 3, 0).to(self.dtype).contiguous()
 
     def __call__(self, windows: Tensor) -> Tensor:
         """(B, D) float32 for (B, L, h, w, 3) windows of prepared frames."""

@@ -1,6 +1,6 @@
 """From frames to a fixed number of slots, each with a box and everything stored about it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,13 +11,25 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchvision.ops import clip_boxes_to_image
 
+from ..optimize.fallback import fastest
 from ..runtime.device import Device
 from ..tracking.descriptor import describe
 from .detectors.base import Detector, Encoded
-from .regions import RegionNetwork
+from .regions import RegionNetwork, probe_picture
 from .selection import Selection
 
 Rows = NDArray[np.float32]  # (k, 6): xyxy, score and label, best first
+
+
+def checked_detector(name: str, load: Callable[[Device], Detector], device: Device) -> Detector:
+    """`load`, on the fastest path on which the detector gives what its stock layers give."""
+    pixels, boxes = probe_picture(device)
+
+    def probe(detector: Detector) -> list[Tensor]:
+        encoded = detector.encode(pixels)
+        return [encoded.early.values, encoded.features(boxes), *encoded.heads(boxes)]
+
+    return fastest(name, device, load, probe)
 
 
 @dataclass

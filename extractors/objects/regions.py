@@ -1,5 +1,6 @@
 """Region features from a timm network, for any detector's boxes. A frame goes through it once."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,6 +9,8 @@ from timm.models.vgg import VGG
 from torch import Tensor, nn
 
 from ..errors import ModelError
+from ..optimize.dead_leaves import dead_leaves
+from ..optimize.fallback import fastest
 from ..optimize.tuning import tune
 from ..runtime.device import Device
 from ..runtime.preprocessing import Normalize, resize
@@ -17,6 +20,17 @@ from .pooling import roi_mean
 
 LONGEST = 1000 / 600  # Fast R-CNN's limit on the long side, as a multiple of the short one
 SMALLEST = 32  # a side below the network's stride would leave no map
+
+
+def probe_picture(device: Device) -> tuple[Tensor, Tensor]:
+    """A (1, H, W, 3) picture, so thin that it stays small when resized, and (1, 2, 4) boxes."""
+    boxes = torch.tensor([[[20.0, 5, 90, 60], [300, 10, 700, 50]]], device=device.torch)
+    return device.upload(list(dead_leaves(1, 64, 800))), boxes
+
+
+def checked_regions(model: str, weights: str | None, size: int, device: Device) -> "RegionNetwork":
+    load, picture = partial(RegionNetwork, model, weights, size), probe_picture(device)
+    return fastest(model, device, load, lambda network: [network(*picture)])
 
 
 class RegionNetwork:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..runtime.device import Device
+from .x86.processor import has_onednn
 
 ACTIVATIONS: dict[str, Any] = {"none": lambda x: x, "relu": F.relu_, "gelu": F.gelu}
 
@@ -45,7 +46,7 @@ class FusedConv(nn.Module):
         self, conv: Any, weight: Tensor, bias: Tensor, activation: str, device: Device
     ) -> None:
         super().__init__()
-        self.activation, self.dtype, self.onednn = activation, device.dtype, device.onednn
+        self.activation, self.dtype, self.onednn = activation, device.dtype, has_onednn(device)
         self.device = device
         self.layout = torch.channels_last if weight.ndim == 4 else torch.channels_last_3d
         self.cudnn = (
@@ -136,7 +137,7 @@ class FusedLinear(nn.Module):
         self, weight: Tensor, bias: Tensor | None, activation: str, device: Device
     ) -> None:
         super().__init__()
-        self.activation, self.dtype, self.onednn = activation, device.dtype, device.onednn
+        self.activation, self.dtype, self.onednn = activation, device.dtype, has_onednn(device)
         self.weight = weight = weight.detach().to(device.torch, self.dtype).contiguous()
         self.bias = None if bias is None else bias.detach().to(device.torch, self.dtype)
         self.packed = PackedWeight(

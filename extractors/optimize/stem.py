@@ -14,6 +14,7 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 from ..runtime.device import Device
 from .kernels import FusedConv, halving_max_pool
+from .x86.processor import has_onednn
 
 
 class PixelStem(nn.Module):
@@ -36,7 +37,7 @@ class PixelStem(nn.Module):
         pairs = pairs.permute(0, 4, 1, 2, 3).flatten(1, 2)
         shape = nn.Conv2d(6, len(bias), (7, 4), (2, 1), device="meta")
         self.conv = FusedConv(shape, pairs, bias, "relu", device)
-        self.pool = halving_max_pool if device.onednn else resnet.maxpool
+        self.pool = halving_max_pool if has_onednn(device) else resnet.maxpool
         self.centre, self.border = (
             x.to(device.torch, device.dtype) for x in (grey.round(), border)
         )

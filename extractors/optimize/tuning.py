@@ -24,12 +24,15 @@ from .patterns import (
     layer_of,
     only_user,
 )
+from .x86.processor import has_onednn
 from .x86.sparse import SparseConv
 from .x86.winograd import WinogradConv, suits_winograd
 
 
 def tune(module: nn.Module, device: Device, exact_start: bool = False) -> nn.Module:
     """A module that computes `module(x)` on the device, in `device.dtype`. It uses `module` up.
+
+    It is `module` itself if the device does not optimize. See `fallback.fastest`.
 
     Only calling the result is supported, so tune separately the parts that are called separately.
     Where `forward` cannot be traced, the submodules are tuned instead.
@@ -38,6 +41,8 @@ def tune(module: nn.Module, device: Device, exact_start: bool = False) -> nn.Mod
     Their activations vary little about a large mean, so they cause most of the rounding error.
     """
     module.eval().requires_grad_(False)
+    if not device.optimize:
+        return module.to(device.torch)
     each: Any
     for each in list(module.modules()):
         if isinstance(each, nn.Conv2d) and hasattr(each, "norm") and hasattr(each, "activation"):
@@ -109,7 +114,7 @@ def _rewrite(module: nn.Module, device: Device, exact_start: bool = False) -> fx
     if exact_start:
         _round_after_start(traced.graph, device.dtype)
     for node in traced.graph.nodes:
-        if device.onednn and is_stem_pool(node):
+        if has_onednn(device) and is_stem_pool(node):
             node.op, node.target = "call_function", halving_max_pool
     _reuse_residuals(traced.graph)
     traced.delete_all_unused_submodules()

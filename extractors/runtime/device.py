@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import ctypes
-import platform
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,14 +21,13 @@ from .cores import usable_cores
 
 Result = TypeVar("Result", Tensor, dict[str, Tensor])
 
-# Each lane holds one frame's activations, so their number bounds memory. Further cores share them.
-MAX_LANES = {torch.bfloat16: 4, torch.float32: 2}
+# Calls in parallel on a CPU. Each holds a frame's activations; further cores share them.
+MAX_CALLS = {torch.bfloat16: 4, torch.float32: 2}
 # A full-size R-CNN in float32 is the hungriest user.
 GPU_BYTES_PER_FRAME = 1 << 30
 
-M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_MAX, M_ARENA_MAX = -1, -2, -4, -8
-
-_lane = threading.local()
+_pools: dict[int, ThreadPoolExecutor] = {}
+_thread = threading.local()
 
 
 @dataclass(frozen=True)
@@ -39,40 +36,19 @@ class Device:
     dtype: TorchDtype  # of weights and activations
     precision: str  # as the user asked: "auto", "float32" or "int8"
     threads: int = 1
-    together: int = 1  # frames that a CPU lane takes at once, if there are enough for every lane
+    together: int = 1  # frames in one call on a CPU, if there are enough for every call
+    optimize: bool = True  # whether networks may be rewritten
 
     @classmethod
-    def choose(cls, name: str | None, precision: str) -> Device:
-        """The named device ("cpu", "cuda", "cuda:1"), or the best one, made ready for inference."""
+    def choose(cls, name: str | None, precision: str, optimize: bool = True) -> Device:
+        """The named device ("cpu", "cuda", "cuda:1"), or the best one."""
         where = _find(name)
-        if precision == "int8" and not (where.type == "cpu" and _has_vnni()):
+        if precision == "int8" and not (where.type == "cpu" and _supports("vnni")):
             raise ModelError(
                 'precision "int8" needs device "cpu" and a processor with AVX-512 VNNI; use "auto"'
             )
-        _keep_freed_memory()
-        threads = usable_cores()
-        torch.set_num_threads(threads)
-        if where.type == "cuda":
-            torch.cuda.set_device(where)
-            # cuDNN would otherwise round float32 inputs to 10 bits.
-            torch.backends.cudnn.allow_tf32 = precision != "float32"
-        dtype = torch.float32 if precision == "float32" else _fastest_dtype(where)
-        return cls(where, dtype, precision, threads)
-
-    @property
-    def onednn(self) -> bool:
-        """Whether oneDNN's fused x86 kernels can be called."""
-        return (
-            self.torch.type == "cpu"
-            and torch.backends.mkldnn.is_available()
-            and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-        )
-
-    @property
-    def bound_by_arithmetic(self) -> bool:
-        """Whether saving multiplications is worth further passes over memory. Not with AMX."""
-        amx = self.dtype == torch.bfloat16 and torch.cpu._is_amx_tile_supported()
-        return self.onednn and not amx
+        dtype = _fastest_dtype(where) if optimize and precision != "float32" else torch.float32
+        return cls(where, dtype, precision, usable_cores(), optimize=optimize)
 
     def upload(self, frames: Sequence[NDArray[np.uint8]]) -> Tensor:
         """Copy (H, W, 3) frames into one (B, H, W, 3) tensor, without waiting for a busy GPU."""
@@ -100,20 +76,20 @@ class Device:
         several threads at once: cores that never wait for each other are faster than cores that
         share each layer. On a GPU it gets as many frames as fit, or all if the network is `light`.
         """
-        count, lanes = len(batches[0]), min(self.threads, MAX_LANES.get(self.dtype, 1))
-        groups = count // (self.together * lanes) * lanes
+        count, calls = len(batches[0]), min(self.threads, MAX_CALLS.get(self.dtype, 1))
+        groups = count // (self.together * calls) * calls
         step: Any = [self.together] * groups + [1] * (count - self.together * groups) or 1
         if self.torch.type == "cuda":
             memory = torch.cuda.get_device_properties(self.torch).total_memory
             fitting = 1 << (max(1, memory // GPU_BYTES_PER_FRAME).bit_length() - 1)
             step = count if light else fitting
         slices = list(zip(*(batch.split(step) for batch in batches), strict=True))
-        lanes = min(lanes, len(slices))
-        if self.torch.type == "cuda" or lanes == 1 or hasattr(_lane, "threads"):
+        calls = min(calls, len(slices))
+        if self.torch.type == "cuda" or calls == 1 or hasattr(_thread, "threads"):
             with torch.inference_mode():
                 return _join([fn(*arguments) for arguments in slices])
-        threads = self.threads // lanes
-        futures = [_pool(lanes).submit(_run_in_lane, fn, each, threads) for each in slices]
+        threads = self.threads // calls
+        futures = [_pool(calls).submit(_run_in_pool, fn, each, threads) for each in slices]
         try:
             wait(futures)
         finally:
@@ -122,17 +98,21 @@ class Device:
         return _join([future.result() for future in futures])
 
 
-@cache
-def _pool(lanes: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(lanes, thread_name_prefix="lane")
+def stop_threads() -> None:
+    while _pools:
+        _pools.popitem()[1].shutdown()
 
 
-def _run_in_lane(fn: Callable[..., Result], arguments: Sequence[Tensor], threads: int) -> Result:
+def _pool(count: int) -> ThreadPoolExecutor:
+    return _pools.setdefault(count, ThreadPoolExecutor(count, thread_name_prefix="inference"))
+
+
+def _run_in_pool(fn: Callable[..., Result], arguments: Sequence[Tensor], threads: int) -> Result:
     # Setting the count empties oneDNN's cache of kernels, so do it only on a change.
-    if getattr(_lane, "threads", None) != threads:
+    if getattr(_thread, "threads", None) != threads:
         torch.get_num_threads()  # torch's own first-use set-up would undo the next line
         torch.set_num_threads(threads)
-        _lane.threads = threads
+        _thread.threads = threads
     with torch.inference_mode():
         return fn(*arguments)
 
@@ -144,18 +124,6 @@ def _join(parts: list[Result]) -> Result:
     if isinstance(first, dict):
         return {key: torch.cat([part[key] for part in parts]) for key in first}
     return torch.cat(parts)
-
-
-def _keep_freed_memory() -> None:
-    """Make glibc reuse large blocks. Unmapping them makes every layer fault its output in."""
-    if platform.libc_ver()[0] != "glibc":
-        return
-    mallopt = ctypes.CDLL(None).mallopt
-    mallopt(M_MMAP_MAX, 0)
-    mallopt(M_TRIM_THRESHOLD, 1 << 30)
-    # Threads' own arenas are made of 64 MB heaps, which only a pad as large keeps from being freed.
-    mallopt(M_ARENA_MAX, 1)
-    mallopt(M_TOP_PAD, 64 << 20)
 
 
 def _find(name: str | None) -> TorchDevice:
@@ -176,9 +144,13 @@ def _fastest_dtype(where: TorchDevice) -> TorchDtype:
         major, _ = torch.cuda.get_device_capability(where)
         return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
     # Emulated bfloat16 is slower than float32.
-    native = torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    return torch.bfloat16 if native else torch.float32
+    return torch.bfloat16 if _supports("avx512_bf16") else torch.float32
 
 
-def _has_vnni() -> bool:
-    return torch.cpu._is_vnni_supported()
+def _supports(instructions: str) -> bool:
+    """Torch tells this only in private, so a version that does not is taken to say no."""
+    try:
+        allowed = instructions != "avx512_bf16" or torch.ops.mkldnn._is_mkldnn_bf16_supported()
+        return bool(allowed and getattr(torch.cpu, f"_is_{instructions}_supported")())
+    except AttributeError:
+        return False

@@ -1,24 +1,17 @@
 """timm's models, with exactly their weights."""
 
-import difflib
 import inspect
-from pathlib import Path
 from typing import Any
 
 import timm
-from timm.models import get_pretrained_cfg, parse_model_name, split_model_name_tag
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from ..errors import ModelError
+from .timm_files import checked_name, timm_file
 from .weights import (
-    HOW_TO_SUPPLY,
-    TIMM_FILES,
-    hub_file,
     load_exactly,
     read_checkpoint,
-    timm_file,
-    url_file,
 )
 
 RANDOM_FILLS = ("normal_", "uniform_", "kaiming_uniform_")
@@ -33,36 +26,12 @@ class _WithoutRandomFill(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
-def _check_name(model: str) -> str:
-    source, name = parse_model_name(model.removeprefix("timm/"))
-    if source is not None:
-        return model
-    architecture, tag = split_model_name_tag(name)
-    known = timm.list_models(architecture, include_tags=True) if timm.is_model(architecture) else []
-    if not known or (tag and name not in known):
-        close = difflib.get_close_matches(name, known or timm.list_pretrained(), n=5)
-        hint = f"; did you mean {', '.join(close)}?" if close else ""
-        raise ModelError(f"timm has no model {model!r}{hint}")
-    return name
-
-
-def published_file(model: str) -> Path:
-    """Download the weights that timm lists for a model."""
-    config = get_pretrained_cfg(_check_name(model))
-    if config is not None and config.hf_hub_id:
-        named = [config.hf_hub_filename] if config.hf_hub_filename else []
-        return hub_file(config.hf_hub_id, *TIMM_FILES, *named)
-    if config is not None and isinstance(config.url, str) and config.url:
-        return url_file(config.url)
-    raise ModelError(f"timm lists no weights for {model}. {HOW_TO_SUPPLY}")
-
-
 def load_timm(model: str, weights: str | None, size: int | None = None) -> Any:
     """A timm model without its classifier: float32, on the CPU, ready for `tune`.
 
     A model that takes one input size only is built for `size` x `size`, if that is given.
     """
-    name = _check_name(model)
+    name = checked_name(model)
     path = timm_file(model, weights)
     # Drawing random weights takes longer than loading the real ones: seconds, for VGG.
     with _WithoutRandomFill():

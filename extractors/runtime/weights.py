@@ -17,12 +17,6 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
 HOW_TO_SUPPLY = "Download it elsewhere and give its path as the stage's `weights` setting"
-TIMM_FILES = ("model.safetensors", "open_clip_model.safetensors", "pytorch_model.bin")
-# timm's own choices for the commonest bare names; asking it would cost a rerun seconds of imports.
-DEFAULT_TAGS = {"vgg16": "vgg16.tv_in1k"} | {
-    f"resnet{depth}": f"resnet{depth}.{'a1h' if depth > 50 else 'a1'}_in1k"
-    for depth in (18, 34, 50, 101, 152)
-}
 # Where training scripts keep the weights in a checkpoint, and what their wrappers put before names.
 STATE_KEYS = ("state_dict", "model", "model_state_dict", "model_state")
 WRAPPER_PREFIXES = ("module.", "_orig_mod.")
@@ -36,7 +30,7 @@ def local_file(path: str | Path) -> Path:
     return file
 
 
-def _cached(repo: str, filenames: tuple[str, ...]) -> Path | None:
+def cached_hub_file(repo: str, filenames: tuple[str, ...]) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     for filename in filenames:
@@ -51,7 +45,7 @@ def _cached(repo: str, filenames: tuple[str, ...]) -> Path | None:
 
 def hub_file(repo: str, *filenames: str) -> Path:
     """The first of these files that a Hugging Face repository has. The cache is asked first."""
-    if found := _cached(repo, filenames):
+    if found := cached_hub_file(repo, filenames):
         return found
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import RemoteEntryNotFoundError
@@ -84,20 +78,6 @@ def url_file(url: str) -> Path:
         except OSError as error:
             raise ModelError(f"cannot get {url} ({_first_line(error)}). {HOW_TO_SUPPLY}") from error
     return path
-
-
-def timm_file(model: str, weights: str | None) -> Path:
-    """The user's file, or else the one that timm lists for the model."""
-    if weights is not None:
-        return local_file(weights)
-    if model.startswith(("hf-hub:", "hf_hub:")):
-        return hub_file(model.partition(":")[2], *TIMM_FILES)
-    name = model.removeprefix("timm/")
-    if found := _cached(f"timm/{DEFAULT_TAGS.get(name, name)}", TIMM_FILES):
-        return found
-    from .timm_models import published_file
-
-    return published_file(model)
 
 
 def digest(path: str | Path) -> str:

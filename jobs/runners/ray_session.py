@@ -10,12 +10,13 @@ import secrets
 import signal
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ...extractors.runtime.cores import usable_cores
 from ...pipeline.errors import RecipeError
+from ..interrupts import handled
 
 NO_REPORTS = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -59,10 +60,14 @@ def ray_session(address: str) -> Iterator[None]:
         import ray
 
         if not ray.is_initialized():
+            stack.callback(setattr, sys, "excepthook", sys.excepthook)
+            numbers = handled(signal.SIGTERM, signal.SIGHUP)
+            for number in numbers:
+                stack.callback(signal.signal, number, signal.getsignal(number))
             stack.enter_context(_started() if address == "local" else _joined(address))
             # Ray's own handler would exit with 15, which no shell or scheduler reads as SIGTERM.
-            with suppress(ValueError):  # only the main thread has handlers
-                signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+            for number in numbers:
+                signal.signal(number, lambda number, _: sys.exit(128 + number))
         yield
 
 

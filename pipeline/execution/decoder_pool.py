@@ -5,24 +5,27 @@ import pickle
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from copy import deepcopy
 from queue import Empty, Queue, SimpleQueue
 from threading import Condition, Lock, Thread
 
+from ...redaction import redact
+from ..errors import cause_of
 from ..planning.plan import Task
-from ..planning.recipe import Stages
+from ..stages.frames import FramesSettings
 from . import decoder_process
-from .decoder_process import Ended, Message, write
+from .decoder_process import Ended, Frame, Message, Opened, Request, Scanned, write
+from .work import Work
 
 START_SECONDS = 300  # importing from a cold network file system is slow, and no video's fault
+_FOREVER = 1e8  # seconds; a socket takes no longer timeout
 
 
 class _Process:
     """One decoder process and the socket to it."""
 
-    def __init__(self, stages: Stages) -> None:
+    def __init__(self) -> None:
         self.channel, theirs = socket.socketpair()
         theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 << 20)
         # Not multiprocessing: it would import the user's script again, or fork a loaded torch.
@@ -36,17 +39,16 @@ class _Process:
                 env=os.environ | one_thread,
             )
         self.incoming, self.outgoing = self.channel.makefile("rb"), self.channel.makefile("wb")
-        self.greeting: Stages | None = stages
+        self.is_ready = False
 
-    def decode(self, task: Task, threads: int, deadline: float) -> Iterator[Message]:
+    def decode(self, request: Request, threads: int, deadline: float) -> Iterator[Message]:
         """The video's messages. Only time spent waiting for the process counts to the deadline."""
-        if self.greeting is not None:
+        if not self.is_ready:
             self.channel.settimeout(START_SECONDS)
-            write(self.outgoing, self.greeting)
             pickle.load(self.incoming)
-            self.greeting = None
-            self.channel.settimeout(deadline)
-        write(self.outgoing, (task, threads))
+            self.channel.settimeout(min(deadline, _FOREVER))
+            self.is_ready = True
+        write(self.outgoing, (request, threads))
         message = None
         while not isinstance(message, Ended):
             if (message := pickle.load(self.incoming)) is not None:
@@ -64,11 +66,17 @@ class _Process:
 class DecoderPool:
     """Decodes submitted tasks, `count` at a time, at most `ahead` messages before the worker."""
 
-    def __init__(self, stages: Stages, count: int, ahead: int, deadline: float) -> None:
-        self._stages = deepcopy(stages)  # as they are before `setup` gives them networks
-        self._deadline = deadline
+    def __init__(
+        self,
+        begin: Callable[[Task], Work],
+        frames: FramesSettings,
+        count: int,
+        ahead: int,
+        deadline: float,
+    ) -> None:
+        self._begin, self._frames, self._deadline = begin, frames, deadline
         self._tasks: SimpleQueue[Task | None] = SimpleQueue()
-        self._messages: Queue[tuple[Task, Message]] = Queue(ahead)
+        self._messages: Queue[tuple[Work, Message]] = Queue(ahead)
         self._processes: dict[int, _Process] = {}
         self._door, self._changed, self._busy = Lock(), Condition(), 0
         self._closed = False
@@ -79,10 +87,12 @@ class DecoderPool:
     def submit(self, task: Task) -> None:
         self._tasks.put(task)
 
-    def receive(self, timeout: float) -> tuple[Task, Message] | None:
+    def receive(self, timeout: float) -> tuple[Work, Message] | None:
         try:
             return self._messages.get(timeout=timeout)
         except Empty:
+            if not (self._closed or all(thread.is_alive() for thread in self._threads)):
+                raise RuntimeError("a thread that serves a decoder has died") from None
             return None
 
     def close(self) -> None:
@@ -96,11 +106,21 @@ class DecoderPool:
 
     def _serve(self, place: int) -> None:
         while (task := self._tasks.get()) is not None:
-            # A second try with the machine to itself tells a bad file from a lack of memory.
-            if self._attempt(place, task, False) and (cause := self._attempt(place, task, True)):
-                self._messages.put((task, Ended(f"{task.entry.path}: {cause}, twice")))
-        if place in self._processes:
-            self._processes.pop(place).close()
+            try:
+                # A second try with the machine to itself tells a bad file from a lack of memory.
+                cause = self._attempt(place, task, False) and self._attempt(place, task, True)
+                cause = cause and f"{cause}, twice"
+            except Exception as error:  # were this thread to die, the worker would wait for ever
+                cause = cause_of(error)
+                self._end_process(place)
+            if cause:
+                self._messages.put(
+                    (self._begin(task), Ended(redact(f"{task.entry.path}: {cause}")))
+                )
+        self._end_process(place)
+
+    def _end_process(self, place: int) -> int | None:
+        return self._processes.pop(place).close() if place in self._processes else None
 
     def _attempt(self, place: int, task: Task, alone: bool) -> str | None:
         """Pass on the video's messages; if the process is lost, say how."""
@@ -109,20 +129,30 @@ class DecoderPool:
                 return None
             try:
                 if place not in self._processes:
-                    self._processes[place] = _Process(self._stages)
-                # FFmpeg's own threads cost time in all, and pay only where cores would be idle.
-                idle_cores = len(self._threads) // max(1, self._busy + self._tasks.qsize())
-                threads = max(1, idle_cores)
-                for message in self._processes[place].decode(task, threads, self._deadline):
-                    self._messages.put((task, message))
+                    self._processes[place] = _Process()
+                self._relay(self._processes[place], task)
             except (OSError, EOFError, pickle.UnpicklingError) as error:
-                if place not in self._processes:
+                if (status := self._end_process(place)) is None:
                     return f"no decoder process could be started ({error})"
-                status = self._processes.pop(place).close()
                 if isinstance(error, TimeoutError):
                     return f"the decoder hung and was killed after {self._deadline:g} s"
                 return f"the decoder crashed (exit status {status})"
         return None
+
+    def _relay(self, process: _Process, task: Task) -> None:
+        # FFmpeg's own threads cost time in all, and pay only where cores would be idle.
+        threads = max(1, len(self._threads) // max(1, self._busy + self._tasks.qsize()))
+        work = self._begin(task)
+        request = work.request(self._frames)
+        for message in process.decode(request, threads, self._deadline):
+            if isinstance(message, Opened | Scanned):
+                work = self._begin(task) if isinstance(message, Opened) else work
+                answer = work.answer(message)
+                if request.asks:
+                    write(process.outgoing, answer)
+            elif isinstance(message, Frame):
+                message = message._replace(groups=work.groups[message.number])
+            self._messages.put((work, message))
 
     @contextmanager
     def _turn(self, alone: bool) -> Iterator[None]:

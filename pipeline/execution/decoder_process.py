@@ -1,6 +1,7 @@
 """The child process that decodes videos for a worker, and the messages that it sends.
 
-FFmpeg can hang or crash on a scraped file. Here that costs one small process, not the models.
+FFmpeg can hang or crash on a scraped file. Here that costs one small process, not the models. It
+knows nothing of stages: it says what a video holds, and is told which frames to send.
 """
 
 import os
@@ -9,8 +10,7 @@ import signal
 import socket
 import sys
 import time
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable
 from queue import SimpleQueue
 from threading import Lock, Thread
 from typing import Any, BinaryIO, NamedTuple
@@ -20,50 +20,66 @@ from numpy.typing import NDArray
 
 from ...extractors.shots.scan import THUMBNAIL, Scan, Scanner
 from ...manifests.contents import content_of, content_of_open
-from ...manifests.stamps import Stamp
-from ...store.format.spec import Fingerprint
+from ...manifests.entry import Entry
 from ..errors import VideoError, cause_of
-from ..planning.footage import fingerprint
-from ..planning.plan import Task
-from ..planning.recipe import Stages
-from ..stage import Stage, Timeline, Video
-from ..stages.frames import FramesStage
+from ..video.timeline import Numbers, Timeline
 
-Lane = tuple[str, ...]  # stages that want the same frames, and so can share their batches
+Hearing = tuple[int, float | None]  # a rate, and the seconds of a piece
+
+
+class Request(NamedTuple):
+    entry: Entry
+    decoder: str
+    folder_fps: float
+    asks: bool = False  # whether `Opened` and `Scanned` get an `Answer`
+    sounds: tuple[Hearing, ...] = ()
+    hashes: tuple[int, int] = (0, 0)  # that the video and its boxes must have, if they are known
 
 
 class Opened(NamedTuple):
     """Starts a video, or starts it again."""
 
     timeline: Timeline
-    files: Fingerprint
+    hashes: tuple[int, int]
 
 
 class Scanned(NamedTuple):
     scan: Scan
 
 
+class Answer(NamedTuple):
+    wanted: Numbers
+    scan: bool = False
+
+
 class Frame(NamedTuple):
     number: int
     pixels: NDArray[np.uint8]
-    lanes: list[Lane]
+    groups: tuple[tuple[str, ...], ...] = ()  # the pool adds which stages it is for
+
+
+class Sound(NamedTuple):
+    hearing: Hearing
+    number: int
+    time: float  # of its first sample, in seconds from the file's first frame
+    samples: NDArray[np.float32] | str  # or why there are none
 
 
 class Ended(NamedTuple):
     cause: str | None = None  # why the video failed, if it did
 
 
-Message = Opened | Scanned | Frame | Ended
+Message = Opened | Scanned | Frame | Sound | Ended
 Send = Callable[[Message | None], None]  # None says only that the decoder is still at work
 
 
-def decode(task: Task, stages: Stages, threads: int, send: Send) -> None:
-    """Send the frames that the task's stages want: those known up front, then those of the scan."""
+def decode(request: Request, threads: int, send: Send, receive: Callable[[], Answer]) -> None:
+    """Send the frames that are wanted up front, then those wanted after the scan, then sound."""
+    from ..video.reader import blaming
+    from ..video.sound import in_pieces
     from ..video.sources import Renumbered, open_video
 
-    sampler = stages["frames"]
-    assert isinstance(sampler, FramesStage)
-    entry, running = task.entry, [stages[name] for name in task.stages]
+    _, path, start, end, boxes = request.entry
     last_beat = time.monotonic()
 
     def beat() -> None:
@@ -72,57 +88,41 @@ def decode(task: Task, stages: Stages, threads: int, send: Send) -> None:
             send(None)
             last_beat = time.monotonic()
 
-    def send_frames(lanes: dict[int, list[Lane]]) -> None:
-        if lanes:
-            for number, pixels in reader.frames(np.array(sorted(lanes))):
-                send(Frame(number, pixels, lanes[number]))
+    def ask(message: Message) -> tuple[set[int], bool]:
+        send(message)
+        wanted, scan = receive() if request.asks else Answer(np.empty(0, np.int64))
+        return set(wanted.tolist()), scan
 
-    s = sampler.settings
-    options: dict[str, Any] = {"folder_fps": s.folder_fps, "threads": threads, "beat": beat}
-    with open_video(entry.path, entry.start, entry.end, s.decoder, **options) as reader:
-        file = reader.file
-        content = content_of_open(file, beat) if file else content_of(entry.path, beat)
-        files = fingerprint(entry, Stamp(*task.files[:2]), content)
-        if task.files.content and files != task.files:
-            raise VideoError(f"{entry.path}: it has changed since this run began")
+    options: dict[str, Any] = {"folder_fps": request.folder_fps, "threads": threads, "beat": beat}
+    with open_video(path, start, end, request.decoder, **options) as reader:
+        content = content_of_open(reader.file, beat) if reader.file else content_of(path, beat)
+        hashes = content, content_of(boxes) if boxes else 0
+        if request.hashes[0] and hashes != request.hashes:
+            raise VideoError(f"{path}: it has changed since this run began")
         while True:
-            video = Video(entry)
-            sampled = sampler.sample(reader.numbers, reader.times)
-            video.timeline = Timeline(
-                reader.size, reader.numbers, reader.times, sampled, reader.decoder
-            )
-            send(Opened(video.timeline, files))
-            served: dict[Hashable, set[int]] = defaultdict(set)
-            lanes = _lanes(video, (stage for stage in running if not stage.scans), served)
+            wanted, scan = ask(Opened(reader.timeline, hashes))
             try:
-                if any(stage.scans for stage in running):
+                if scan:
                     scanner = Scanner(reader.times, reader.size)
                     for picture in reader.walk():
                         scanner.add(picture.thumbnail(*THUMBNAIL))
-                        if picture.number in lanes:
-                            send(Frame(picture.number, picture.rgb(), lanes[picture.number]))
-                    video.scan = scanner.finish()
-                    send(Scanned(video.scan))
-                    lanes = _lanes(video, (stage for stage in running if stage.scans), served)
-                return send_frames(lanes)
+                        if picture.number in wanted:
+                            send(Frame(picture.number, picture.rgb()))
+                    wanted, _ = ask(Scanned(scanner.finish()))
+                for number, pixels in reader.frames(wanted):
+                    send(Frame(number, pixels))
+                break
             except Renumbered:
                 continue
-
-
-def _lanes(
-    video: Video, stages: Iterable[Stage[Any]], served: dict[Hashable, set[int]]
-) -> dict[int, list[Lane]]:
-    """Who gets each frame. `served` keeps a frame from going through one network twice."""
-    by_frames: dict[frozenset[int], list[str]] = defaultdict(list)
-    for stage in stages:
-        wanted = frozenset(stage.wanted(video).tolist()) - served[stage.network_key]
-        served[stage.network_key] |= wanted
-        by_frames[wanted].append(stage.name)
-    lanes = defaultdict(list)
-    for wanted, names in by_frames.items():
-        for number in wanted:
-            lanes[number].append(tuple(names))
-    return dict(lanes)
+        for hearing in request.sounds:
+            rate, done = hearing[0], 0
+            try:
+                with blaming(path):
+                    for number, piece in enumerate(in_pieces(reader.sound(rate), *hearing)):
+                        send(Sound(hearing, number, (start or 0) + done / rate, piece))
+                        done += len(piece)
+            except VideoError as error:  # the frames are none the worse
+                send(Sound(hearing, 0, 0, str(error)))
 
 
 def write(stream: BinaryIO, message: object) -> None:
@@ -131,18 +131,18 @@ def write(stream: BinaryIO, message: object) -> None:
 
 
 def serve() -> None:
-    """Decode the tasks that arrive on the inherited socket, until the worker closes it or dies."""
+    """Serve the requests on the inherited socket, until the worker closes it or dies."""
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)  # the worker decides when to stop
     channel = socket.socket(fileno=int(sys.argv[1]))
     incoming, outgoing = channel.makefile("rb"), channel.makefile("wb")
-    requests: SimpleQueue[Any] = SimpleQueue()
+    received: SimpleQueue[Any] = SimpleQueue()
     sending = Lock()
 
     def listen() -> None:
         try:
             while True:
-                requests.put(pickle.load(incoming))
+                received.put(pickle.load(incoming))
         finally:
             os._exit(0)  # from this thread, since the other may be stuck in FFmpeg
 
@@ -154,12 +154,10 @@ def serve() -> None:
             os._exit(0)
 
     Thread(target=listen, daemon=True).start()
-    stages = requests.get()
     send(None)
     while True:
         try:
-            task, threads = requests.get()
-            decode(task, stages, threads, send)
+            decode(*received.get(), send, received.get)  # type: ignore[call-arg]
         except Exception as error:
             send(Ended(cause_of(error)))
         else:

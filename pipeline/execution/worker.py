@@ -4,28 +4,29 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping
-from copy import deepcopy
+from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
+from ...extractors.errors import ModelError
 from ...store.format.files import folder_at
 from ...store.format.snapshot import Snapshot
-from ...store.format.spec import Source
+from ...store.format.spec import StageSpec
 from ...store.reader import Store
 from ...store.writer import Proposal, Writer
-from ..errors import VideoError, cause_of
-from ..planning.footage import source_of
+from ..errors import cause_of
 from ..planning.plan import Task
 from ..planning.recipe import Stages
-from ..stage import Arrays, Runtime, Timeline, Video, Vocabulary
+from ..runtime import Runtime
+from ..stage import AudioStage, PixelStage
+from ..stages.frames import FramesSettings
 from .decoder_pool import DecoderPool
-from .decoder_process import Ended, Frame, Message, Opened, Scanned
+from .decoder_process import Ended, Frame, Message, Opened, Sound
+from .finishing import finish
 from .resuming import Resumer
+from .work import Work
 
 if TYPE_CHECKING:
     from .batching import Batcher
@@ -39,16 +40,20 @@ class Job(NamedTuple):
 
     store: str
     name: str  # marks its commits in the journal
-    stages: Stages
-    running: set[str]  # the stages that have work, and so are set up
+    stages: Stages  # those that have work
+    frames: FramesSettings
+    optimize: bool
     proposal: Proposal
     deadline: float  # seconds that a decoder may go without progress
     commit_every: float  # seconds that a finished video may wait for its commit
 
     @property
-    def vocabulary(self) -> Vocabulary:
-        specs = [*self.proposal.replaces.values(), *self.proposal.specs]
-        return {key: names for spec in specs for key, names in spec.vocabulary.items()}
+    def specs(self) -> dict[str, StageSpec]:
+        return {**self.proposal.replaces, **{spec.name: spec for spec in self.proposal.specs}}
+
+    @property
+    def networks(self) -> list[PixelStage | AudioStage]:
+        return [s for s in self.stages.values() if isinstance(s, PixelStage | AudioStage)]
 
 
 @dataclass
@@ -56,6 +61,7 @@ class Report:
     """What happened during one turn of a worker."""
 
     finished: dict[str, str | None] = field(default_factory=dict)  # id: its failure's cause
+    tracebacks: dict[str, str] = field(default_factory=dict)  # by id
     committed: list[str] = field(default_factory=list)
     room: int = 0  # further tasks that would keep the worker busy
 
@@ -63,30 +69,47 @@ class Report:
 class Worker:
     def __init__(self, job: Job, device: str | None, cores: int) -> None:
         """Load the networks. Nothing is written before the first turn."""
-        self._job, self._stages = job, deepcopy(job.stages)
+        self._job, self._specs = job, job.specs
+        self._stages = {name: copy(stage) for name, stage in job.stages.items()}
+        vocabulary = {k: v for spec in self._specs.values() for k, v in spec.vocabulary.items()}
+        self._runtime = Runtime(vocabulary, device, job.optimize)
         self._batcher: Batcher | None = None
-        runtime = Runtime(job.vocabulary)
+        try:
+            self._set_up(cores)
+        except BaseException:
+            self._runtime.close()
+            raise
+        self._resumer = Resumer(job.store, self._specs)
         self._lookahead = min(cores, 16)
-        if networks := [name for name in job.running if job.stages[name].has_network]:
-            from ...extractors.runtime.device import Device
-            from .batching import Batcher
-
-            runtime.device = Device.choose(device, job.stages[networks[0]].precision)
-            self._batcher = Batcher(self._stages, runtime.device, cores)
-        for name, stage in self._stages.items():
-            if name in job.running:
-                stage.setup(runtime)
         ahead = self._batcher.size if self._batcher else 64
-        self._decoders = DecoderPool(job.stages, self._lookahead, ahead, job.deadline)
-        self._resumer = Resumer(job.store, self._stages, job.proposal.specs)
-        self._decoding: dict[str, Video] = {}
-        self._decoded: deque[tuple[Task, Video]] = deque()  # all that is left is to finish them
+        self._decoders = DecoderPool(self._begin, job.frames, self._lookahead, ahead, job.deadline)
+        self._decoding: dict[str, Work] = {}
+        self._decoded: deque[Work] = deque()  # all that is left is to finish them
         self._held = 0
         self._uncommitted: list[str] = []
         self._used_up: list[str] = []  # those of them whose saved progress is of no more use
         self._oldest = 0.0
         self._recent: deque[float] = deque()  # when videos finished, in the last turn's time
         self._report = Report()
+
+    def _set_up(self, cores: int) -> None:
+        if networks := self._job.networks:
+            from .batching import Batcher
+
+            self._batcher = Batcher(
+                self._stages, self._runtime.device(networks[0].precision), cores
+            )
+        for name, stage in self._stages.items():
+            stage.runtime = self._runtime
+            try:
+                stage.setup()
+            except ModelError:
+                raise
+            except Exception as error:
+                raise ModelError(f"stage {name} cannot be set up: {cause_of(error)}") from error
+
+    def _begin(self, task: Task) -> Work:
+        return Work(task, self._stages, self._resumer.load)
 
     @cached_property
     def _writer(self) -> Writer:
@@ -106,8 +129,8 @@ class Worker:
             if any(self._stages[name].decodes for name in task.stages):
                 self._decoders.submit(task)
             else:
-                self._decoded.append((task, Video(task.entry, files=task.files)))
-        until, low = time.monotonic() + TURN_SECONDS, min(self._held, self._appetite()) // 2
+                self._decoded.append(self._begin(task))
+        until, low = time.monotonic() + TURN_SECONDS, min(self._held, self._capacity()) // 2
         while not commit and self._held > low and time.monotonic() < until:
             if not self._finish_one() and (received := self._decoders.receive(0.05)):
                 self._handle(*received)
@@ -117,7 +140,7 @@ class Worker:
             self._commit()
         self._resumer.save(after=0 if commit else self._job.commit_every)
         report, self._report = self._report, Report()
-        report.room = max(0, self._appetite() - self._held)
+        report.room = max(0, self._capacity() - self._held)
         return report
 
     def fold(self) -> None:
@@ -126,112 +149,63 @@ class Worker:
 
     def close(self) -> None:
         self._decoders.close()
+        self._stages.clear()
+        self._runtime.close()
 
-    def _appetite(self) -> int:
+    def _capacity(self) -> int:
         """Enough tasks for every decoder and one turn, but not so many that others go without."""
         while self._recent and self._recent[0] < time.monotonic() - TURN_SECONDS:
             self._recent.popleft()
         return self._lookahead + 1 + len(self._recent)
 
-    def _handle(self, task: Task, message: Message) -> None:
-        video_id = task.entry.id
+    def _handle(self, work: Work, message: Message) -> None:
+        id = work.task.entry.id
+        if isinstance(message, Opened | Ended) and self._decoding.get(id, work) is not work:
+            abandoned = self._decoding.pop(id)
+            abandoned.fail_decoding("started again")
+            self._resumer.end(abandoned)
+            if self._batcher:
+                self._batcher.drained(abandoned, hurry=True)
         match message:
-            case Opened(timeline, files):
-                if abandoned := self._decoding.get(video_id):
-                    self._abandon(task, abandoned)
-                self._decoding[video_id] = Video(task.entry, files=files)
-                self._decoding[video_id].timeline = timeline
-                self._resumer.begin(task, self._decoding[video_id])
-            case Scanned(scan):
-                self._decoding[video_id].scan = scan
-            case Frame():
-                assert self._batcher
-                self._batcher.add(self._decoding[video_id], message)
+            case Opened():
+                self._decoding[id] = work
+                self._resumer.begin(work)
+            case Frame() if self._batcher:
+                self._batcher.add(work, message)
+            case Sound() if self._batcher:
+                self._batcher.hear(work, message)
             case Ended(cause):
-                video = self._decoding.pop(video_id, None) or Video(task.entry, files=task.files)
-                for name in task.stages:
-                    if cause and self._stages[name].decodes:
-                        video.failures.setdefault(name, cause)
-                self._decoded.append((task, video))
-
-    def _abandon(self, task: Task, video: Video) -> None:
-        video.failures = dict.fromkeys(task.stages, "started again")
-        if self._batcher:
-            self._batcher.drained(video, hurry=True)
+                self._decoding.pop(id, None)
+                if cause:
+                    work.fail_decoding(cause)
+                self._decoded.append(work)
 
     def _finish_one(self) -> bool:
         if not self._decoded:
             return False
-        task, video = self._decoded[0]
         nothing_coming = len(self._decoded) == self._held
-        if self._batcher and not self._batcher.drained(video, hurry=nothing_coming):
+        if self._batcher and not self._batcher.drained(self._decoded[0], hurry=nothing_coming):
             return False
-        self._decoded.popleft()
-        id = task.entry.id
-        self._resumer.end(id)
+        work = self._decoded.popleft()
+        task, id = work.task, work.task.entry.id
+        self._resumer.end(work)
         # If reading or a network failed, a retry goes on from what was saved. If the results
         # themselves turn out to be at fault, it must not get them back.
-        if not video.failures:
+        if not work.failures:
             self._used_up.append(id)
-        self._store_results(task, video)
-        causes = {cause: name for name, cause in reversed(video.failures.items())}
-        for cause, name in reversed(causes.items()):
-            self._writer.fail(id, name, cause)
+        stored = None if task.footage is None else self._store.get(task.twin or id)
+        if stored is not None and not task.twin and stored.footage != task.footage:
+            stored = None  # the file has changed
+        finish(work, self._specs, stored, self._writer)
         if not self._uncommitted:
             self._oldest = time.monotonic()
         self._held -= 1
         self._uncommitted.append(id)
         self._recent.append(time.monotonic())
-        self._report.finished[id] = "; ".join(reversed(causes)) or None
+        self._report.finished[id] = "; ".join(dict.fromkeys(work.failures.values())) or None
+        if work.tracebacks:
+            self._report.tracebacks[id] = "\n".join(work.tracebacks)
         return True
-
-    def _store_results(self, task: Task, video: Video) -> None:
-        id, source = task.entry.id, source_of(task.entry)
-        stored = self._store.get(task.twin or id) if task.footage is not None else None
-        arrays = dict(stored) if task.twin and stored else {}
-        axes = {name: stored.axes(name) for name in arrays if stored}
-        if stored and "frames/index" in arrays:
-            source = Source(*source[:4], *stored.source[4:])
-        made = self._run_stages(task, video, {} if stored is None else stored)
-        for name in made:
-            stage, _, short = name.partition("/")
-            declared = self._stages[stage].axes
-            axes[name] = declared.get(short, declared.get("*", ()))
-        if "frames/index" in made:
-            source = _with_facts(source, video.timeline)
-        if arrays := arrays | made:
-            footage = (
-                video.files.footage(source.start, source.end)
-                if task.footage is None
-                else task.footage
-            )
-            self._writer.add(id, footage, arrays, axes, source, stored)
-            if not task.located and video.files.content:
-                self._writer.locate(id, footage, source, video.files)
-
-    def _run_stages(self, task: Task, video: Video, stored: Mapping[str, NDArray[Any]]) -> Arrays:
-        """The new arrays by full name. If a stage fails, `video.failures` says why."""
-        made: Arrays = {}
-        lacking = set(video.failures)
-        for name in task.stages:
-            stage = self._stages[name]
-            if lacking.intersection([name, *stage.upstream]):
-                lacking.add(name)
-                continue
-            try:
-                for needed in set(stage.needs) - video.arrays.keys():
-                    video.arrays[needed] = stored[needed]
-                arrays = {f"{name}/{key}": array for key, array in stage.finish(video).items()}
-                for key, array in arrays.items():
-                    if not _finite(array):
-                        raise VideoError(f"{key} has a value that is not finite")
-            except Exception as error:
-                video.failures[name] = f"{name}: {cause_of(error)}"
-                lacking.add(name)
-            else:
-                made |= arrays
-                video.arrays |= arrays
-        return made
 
     def _commit(self) -> None:
         if self._uncommitted:
@@ -239,17 +213,3 @@ class Worker:
             self._resumer.forget(self._used_up)
             self._report.committed += self._uncommitted
             self._uncommitted, self._used_up = [], []
-
-
-def _with_facts(source: Source, timeline: Timeline) -> Source:
-    times = timeline.times
-    shown_for = (times[-1] - times[0]) * len(times) / max(len(times) - 1, 1)
-    return source._replace(decoder=timeline.decoder, frames=len(times), duration=float(shown_for))
-
-
-def _finite(array: NDArray[Any], block: int = 1 << 20) -> bool:
-    """In blocks, so that checking a long video's features takes no memory to speak of."""
-    if array.dtype.kind != "f":
-        return True
-    flat = array.reshape(-1)
-    return all(np.isfinite(flat[i : i + block]).all() for i in range(0, len(flat), block))

@@ -5,28 +5,32 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ...extractors.errors import ModelError
 from ...extractors.runtime.weights import digest
 from ...store.format.snapshot import Snapshot
 from ...store.format.spec import StageSpec, differences
 from ...store.maintenance.summary import format_bytes
-from ..errors import RecipeError
+from ..errors import RecipeError, cause_of
 from ..stage import Stage
-from .recipe import Stages, with_defaults
+from .recipe import Stages, recorded_settings, with_defaults
 
 
-def digests(stage: Stage[Any]) -> dict[str, str]:
+def digests(stage: Stage) -> dict[str, str]:
     """SHA-256 of each of a stage's files, by the setting that names it."""
-    return {key: digest(file) for key, file in stage.files().items()}
+    try:
+        return {key: digest(file) for key, file in stage.files().items()}
+    except ModelError:
+        raise
+    except Exception as error:  # the user's code
+        raise ModelError(cause_of(error)) from error
 
 
-def _bare_spec(stage: Stage[Any]) -> StageSpec:
+def _bare_spec(stage: Stage) -> StageSpec:
     """Without what only its files can tell."""
     return StageSpec(
         stage.name,
-        stage.recorded_settings(),
+        recorded_settings(stage),
         needs=stage.upstream,
         revision=stage.revision,
         shared=stage.is_shared,
@@ -92,7 +96,7 @@ class Comparison:
         held = name in self._stored and name not in self._allowed
         return held and bool(self._snapshot.have(name).any())
 
-    def _find(self, stage: Stage[Any]) -> StageSpec:
+    def _find(self, stage: Stage) -> StageSpec:
         spec = _bare_spec(stage)
         history = [past.spec for past in self._snapshot.catalogue.history.get(stage.name, [])]
         if self._fetch and not self._is_refused_anyway(stage, spec):
@@ -107,7 +111,7 @@ class Comparison:
         self.new.add(stage.name)
         return spec
 
-    def _is_refused_anyway(self, stage: Stage[Any], spec: StageSpec) -> bool:
+    def _is_refused_anyway(self, stage: Stage, spec: StageSpec) -> bool:
         """Whether a setting differs that names no file, so that no weights need be downloaded."""
         if not self._is_protected(stage.name):
             return False
@@ -123,7 +127,7 @@ class Comparison:
         before, after = self._snapshot, self._snapshot.with_specs(self.specs.values())
         costs = []
         for name, spec in before.catalogue.specs.items():
-            if before.edition(name) == after.edition(name) or spec.shared:
+            if before.lineage(name) == after.lineage(name) or spec.shared:
                 continue
             had = before.have(name)
             count = int((had & ~after.have(name)).sum())

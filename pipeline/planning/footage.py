@@ -16,7 +16,7 @@ import numpy as np
 from ...manifests.contents import content_of
 from ...manifests.entry import Entry
 from ...manifests.errors import ManifestError
-from ...manifests.stamps import Stamp, map_files, stamps
+from ...manifests.etags import FileStat, etags, map_files
 from ...redaction import redact
 from ...store.format.parts import FILES, VIDEOS, Part
 from ...store.format.snapshot import Snapshot, keys_of, positions
@@ -33,8 +33,8 @@ def source_of(entry: Entry) -> Source:
     return Source(*entry[1:])
 
 
-def fingerprint(entry: Entry, stamp: Stamp, content: int) -> Fingerprint:
-    return Fingerprint(*stamp, content, content_of(entry.boxes) if entry.boxes else 0)
+def fingerprint(entry: Entry, stat: FileStat, content: int) -> Fingerprint:
+    return Fingerprint(*stat, content, content_of(entry.boxes) if entry.boxes else 0)
 
 
 def some(lines: Sequence[str]) -> str:
@@ -60,20 +60,20 @@ class Identities:
         self.changed: list[int] = []  # other footage at its own path
         self.relisted: list[int] = []  # without results, and now with another source
         self._content = cache(content_of)
-        self._stamps = np.zeros((2, len(entries)), np.int64)
+        self._stats = np.zeros((2, len(entries)), np.int64)
         for start in range(0, len(entries), 100_000):
-            block = stamps(entries[start : start + 100_000])
+            block = etags(entries[start : start + 100_000])
             self.absent |= {start + i: why for i, why in enumerate(block) if isinstance(why, str)}
-            pairs = [(0, 0) if isinstance(stamp, str) else stamp for stamp in block]
-            self._stamps[:, start : start + len(block)] = np.array(pairs).T
+            pairs = [(0, 0) if isinstance(etag, str) else etag for etag in block]
+            self._stats[:, start : start + len(block)] = np.array(pairs).T
         self._places = np.fromiter((place_of(e[1:]) for e in entries), np.int64, len(entries))
         self._files = dict(zip(FILES, np.pad(snapshot.files(), ((0, 0), (0, 1))), strict=True))
-        stored = {name: self._files[name][self.videos] for name in ("stamp", "place", "content")}
-        restamped = self.has_results & (stored["stamp"] != self._stamps[0]) & (self._stamps[0] > 0)
-        doubtful = (self.videos >= 0) & (restamped | (stored["place"] != self._places))
+        stored = {name: self._files[name][self.videos] for name in ("etag", "place", "content")}
+        touched = self.has_results & (stored["etag"] != self._stats[0]) & (self._stats[0] > 0)
+        doubtful = (self.videos >= 0) & (touched | (stored["place"] != self._places))
         self._settle(np.flatnonzero(doubtful).tolist())
         # Format 1 kept no hashes.
-        unhashed = self.has_results & ~doubtful & (stored["content"] == 0) & (self._stamps[0] > 0)
+        unhashed = self.has_results & ~doubtful & (stored["content"] == 0) & (self._stats[0] > 0)
         self.unhashed: list[int] = np.flatnonzero(unhashed).tolist()
 
     def files(self, i: int) -> Fingerprint:
@@ -82,7 +82,7 @@ class Identities:
             return self.found[i]
         if self.has_results[i] and (stored := self._stored_files(self.videos[i])).content:
             return stored
-        return Fingerprint(*self._stamps[:, i].tolist())
+        return Fingerprint(*self._stats[:, i].tolist())
 
     def footage(self, i: int) -> int | None:
         """None if only reading the file can tell."""
@@ -111,14 +111,14 @@ class Identities:
     def _read(self, chosen: Iterable[int]) -> None:
         chosen = [i for i in chosen if i not in self.absent and i not in self.found]
         if (
-            size := sum({self.entries[i].path: self._stamps[1, i] for i in chosen}.values())
+            size := sum({self.entries[i].path: self._stats[1, i] for i in chosen}.values())
         ) > _WORTH_A_NOTICE:
             log.warning("Reading %s of videos, to tell them from the store's.", format_bytes(size))
 
         def read(i: int) -> None:
-            entry, stamp = self.entries[i], Stamp(*self._stamps[:, i].tolist())
+            entry, stat = self.entries[i], FileStat(*self._stats[:, i].tolist())
             try:
-                self.found[i] = fingerprint(entry, stamp, self._content(entry.path))
+                self.found[i] = fingerprint(entry, stat, self._content(entry.path))
             except ManifestError as error:
                 self.absent[i] = str(error)
 
@@ -164,12 +164,12 @@ class Identities:
         before, now = self._stored_files(self.videos[i]), self.found[i]
         if not before.content:
             entry = Entry("", *old[:4])
-            if not _same_file(old, new) and stamps([entry])[0][0] == before.stamp:
+            if not _same_file(old, new) and etags([entry])[0][0] == before.etag:
                 with suppress(ManifestError):
-                    before = fingerprint(entry, Stamp(*before[:2]), self._content(old.path))
+                    before = fingerprint(entry, FileStat(*before[:2]), self._content(old.path))
         if not before.content:
             footage = now.footage(new.start, new.end)
-            if not (self._trusting or before.stamp in (now.stamp, footage)):
+            if not (self._trusting or before.etag in (now.etag, footage)):
                 return None
             before = now
         if (before.content, before.boxes) == (now.content, now.boxes):
@@ -182,7 +182,7 @@ class Identities:
 
     def _may_relist(self, i: int, old: Source, new: Source, failed: bool) -> bool:
         """An id without results may get another source, unless its first can be extracted."""
-        if not (failed or isinstance(stamps([Entry("", *old[:4])])[0], str)):
+        if not (failed or isinstance(etags([Entry("", *old[:4])])[0], str)):
             if i in self.absent:
                 return True
             with suppress(ManifestError):
@@ -199,22 +199,22 @@ class Identities:
         for only when they arrive, so that resuming reads no file.
         """
         sizes, places = self._files["size"][:-1], self._files["place"][:-1]
-        fresh = ~self.has_results & (self._stamps[1] > 0)
-        alike = np.isin(sizes, self._stamps[1, fresh]) | np.isin(places, self._places[fresh])
+        fresh = ~self.has_results & (self._stats[1] > 0)
+        alike = np.isin(sizes, self._stats[1, fresh]) | np.isin(places, self._places[fresh])
         by_place: dict[tuple[int, int], int] = {}
         by_footage: dict[int | None, int] = {}
         unlisted: dict[tuple[int, float, float | None], bool] = {}  # by size and segment
         for video in np.flatnonzero(alike & self._snapshot.videos.readable).tolist():
             files, (_, start, end, *_) = self._stored_files(video), self._stored_source(video)
-            by_place[int(places[video]), files.stamp] = video
+            by_place[int(places[video]), files.etag] = video
             by_footage[files.footage(start, end)] = video
             shape = files.size, start or 0, end
             unlisted[shape] = unlisted.get(shape, False) or not listed[video]
         found, unread = {}, []
         for i in np.flatnonzero(fresh).tolist() if by_place else ():
-            (stamp, size), entry = self._stamps[:, i].tolist(), self.entries[i]
+            (etag, size), entry = self._stats[:, i].tolist(), self.entries[i]
             shape = size, entry.start or 0, entry.end
-            if (video := by_place.get((int(self._places[i]), stamp), -1)) >= 0:
+            if (video := by_place.get((int(self._places[i]), etag), -1)) >= 0:
                 found[i] = video
                 if (files := self._stored_files(video)).content:
                     self.found[i] = files

@@ -19,7 +19,7 @@ from ...store.writer import Proposal
 from ..errors import RecipeError
 from .differences import Comparison, with_dependents
 from .footage import Identities, some, source_of
-from .recipe import Recipe, Stages
+from .recipe import Recipe
 
 
 class Task(NamedTuple):
@@ -44,7 +44,7 @@ class Shard(NamedTuple):
 
 @dataclass
 class Plan:
-    stages: Stages
+    recipe: Recipe
     proposal: Proposal
     # The proposal would hide results and has none of its own, so the store waits for its first.
     provisional: bool = False
@@ -98,7 +98,7 @@ def make_plan(
         compared = Comparison(recipe.among(everything), snapshot, redo, fetch_weights)
 
     after = snapshot.with_specs(compared.specs.values())
-    plan = Plan(recipe.among(compared.specs), Proposal(list(compared.specs.values()), stored))
+    plan = Plan(recipe, Proposal(list(compared.specs.values()), stored))
     plan.provisional = _hides_all(snapshot, after)
     plan.arriving = list(compress(corpus or (), (known < 0).tolist()))
     plan.relisted = [ids.entries[i] for i in ids.relisted]
@@ -117,7 +117,7 @@ def make_plan(
         tables = {
             f"{name}/{key}": table
             for name in needed.intersection(tableless)
-            for key, table in plan.stages[name].tables(vocabulary).items()
+            for key, table in plan.recipe.stages[name].tables(vocabulary).items()
         }
         plan.proposal = plan.proposal._replace(tables=tables)
     return plan
@@ -146,7 +146,7 @@ def _stored_entries(
 
 def _hides_all(before: Snapshot, after: Snapshot) -> bool:
     specs = before.catalogue.specs
-    changed = [n for n in specs if before.edition(n) != after.edition(n) and not specs[n].shared]
+    changed = [n for n in specs if before.lineage(n) != after.lineage(n) and not specs[n].shared]
     return any(before.have(n).any() for n in changed) and not any(
         after.have(n).any() for n in changed
     )
@@ -208,7 +208,8 @@ def _assign(
         """The stages that are lacking, and those of them that can do without the file."""
         names = tuple(compress(specs, flags))
         blocked = with_dependents(
-            specs, [n for n in names if n not in plan.stages or plan.stages[n].decodes]
+            specs,
+            [n for n in names if n not in plan.recipe.stages or plan.recipe.stages[n].decodes],
         )
         return names, tuple(name for name in names if name not in blocked)
 

@@ -1,26 +1,33 @@
-"""From a recipe and its overrides to validated stages."""
+"""From a recipe, its overrides and a store's own settings to validated stages."""
 
-import re
 import tomllib
 from collections.abc import Collection, Mapping
-from copy import deepcopy
 from dataclasses import replace
-from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, TypeVar, get_args
 
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
+from ...store.errors import StoreError
+from ...store.format.catalogue import in_order, split_name
 from ...store.format.spec import FRAMES, StageSpec
-from ..errors import RecipeError
-from ..stage import Precision, Stage
+from ..errors import RecipeError, cause_of, unknown
+from ..settings import Settings
+from ..stage import AudioStage, DerivedStage, PixelStage, Precision, Stage
+from ..stages.frames import FramesSettings
 from ..stages.table import STAGES
+from ..video.sampling import Sampling
+from .kinds import implied_kind, kind_name, kind_of
 
-Stages = dict[str, Stage[Any]]  # by name, in running order
+Stages = dict[str, Stage]  # by name, each after those that it needs
+RecipeSource = str | PathLike[str] | Mapping[str, Any]  # a name, a TOML file, or its tables
+S = TypeVar("S", bound=Settings)
 
 BUILT_IN = Path(__file__).parents[2] / "manifests" / "recipes"
+OPTIONS = "precision", "optimize"  # keys of a recipe that are not tables
+_READING = "decoder", "folder_fps"  # settings of `frames` that hold for every sampling
 
 
 class Recipe(NamedTuple):
@@ -29,13 +36,15 @@ class Recipe(NamedTuple):
     stages: Stages
     asked: list[str]
     unloadable: dict[str, RecipeError]  # of the store; no obstacle unless they have work
+    frames: FramesSettings
+    optimize: bool
 
     def among(self, names: Collection[str]) -> Stages:
         return {name: stage for name, stage in self.stages.items() if name in names}
 
 
 def load_recipe(
-    recipe: str | PathLike[str] | None = None,
+    recipe: RecipeSource | None = None,
     settings: Mapping[str, Any] | None = None,
     only: str | Collection[str] = (),
     stored: Mapping[str, StageSpec] | None = None,
@@ -45,73 +54,47 @@ def load_recipe(
 
     Without a recipe, it is that of the `stored` stages or, if there are none, the default.
     """
-    settings = settings or {}
-    own = {name: _table_of(spec) for name, spec in (stored or {}).items() if not spec.imported}
+    stored = stored or {}
+    own = {name: _table_of(spec) for name, spec in stored.items() if not spec.imported}
     precisions = {
-        name: table.pop("precision") for name, table in own.items() if "precision" in table
+        n: s.settings["precision"] for n, s in stored.items() if "precision" in s.settings
     }
     inherits = inherit and recipe is None and bool(own)
-    tables = deepcopy(own) if inherits else _read(recipe or "default")
-    _override(tables, settings)
-    precision = tables.pop("precision", None)
-    if precision not in (None, *get_args(Precision)):
-        raise RecipeError(f"precision: {_unknown(precision, get_args(Precision))}")
-    usual = next(iter(precisions.values()), "auto") if inherits else "auto"
+    tables = _copied(own if inherits else _read(recipe or "default"))
+    _override(tables, settings or {})
+    precision, optimize = _options(tables)
+    inherited = precisions if inherits else {}
+    usual: Any = next(iter(inherited.values()), "auto")
+    frames = _validate(FramesSettings, FRAMES, tables.get(FRAMES, {}))
     stages: Stages = {}
-    unloadable = {}
+    unloadable: dict[str, RecipeError] = {}
 
-    def add(name: str, table: Any, precision: Any, is_stored: bool) -> None:
+    def add(name: str, table: Any, precision: Precision) -> None:
         try:
-            stages[name] = _build(name, table, precision)
+            stages[name] = _build(name, table, precision, frames)
         except RecipeError as error:
-            if not is_stored:
+            if table != own.get(name) or (name in tables and not inherits):
                 raise
             unloadable[name] = error
 
-    def add_asked(name: str) -> None:
-        inherited = precisions.get(name, usual) if inherits else usual
-        is_stored = inherits and name in own and tables[name] == own[name]
-        add(name, tables.get(name, {}), precision or inherited, is_stored)
-
-    for name in tables:
-        add_asked(name)
+    for name, table in tables.items():
+        add(name, table, precision or inherited.get(name, usual))
     asked, waiting = set(), [FRAMES, *(stage_names(only) or tables)]
     while waiting:
         if (name := waiting.pop()) not in asked:
             asked.add(name)
             if name not in tables:
-                add_asked(name)
-            waiting += stages[name].upstream if name in stages else ()
+                is_users = "kind" in own.get(name, {})  # no default could stand for it
+                add(name, own[name] if is_users else {}, precision or usual)
+            needs = stages[name].upstream if name in stages else stored[name].needs
+            waiting += [need for need in needs if need in own or need not in stored]
     stages = {name: stage for name, stage in stages.items() if name in asked}
     for name in own.keys() - asked:
-        add(name, own[name], precisions.get(name, "auto"), True)
-    order = _in_order(stages)
+        add(name, own[name], precisions.get(name, "auto"))
+    stages = _ordered(stages)
     return Recipe(
-        {name: stages[name] for name in order},
-        [*filter(asked.__contains__, order), *(asked - stages.keys())],
-        unloadable,
+        stages, [n for n in [*stages, *unloadable] if n in asked], unloadable, frames, optimize
     )
-
-
-def _in_order(stages: Stages) -> list[str]:
-    kinds = list(STAGES)
-    return sorted(stages, key=lambda name: (kinds.index(_kind(name)), name))
-
-
-def _table_of(spec: StageSpec) -> dict[str, Any]:
-    return spec.settings | {key: path for key, path in spec.paths.items() if Path(path).exists()}
-
-
-def with_defaults(spec: StageSpec, stage: Stage[Any] | None = None) -> StageSpec:
-    """A setting that was added after a store was made counts as its default there."""
-    kind = type(stage) if stage else STAGES.get(spec.name.partition("_")[0])
-    if kind is None or spec.imported:
-        return spec
-    fields = kind.Settings.model_fields.items()
-    defaults = {
-        k: f.get_default(call_default_factory=True) for k, f in fields if not f.is_required()
-    }
-    return replace(spec, settings=to_jsonable_python(defaults) | spec.settings)
 
 
 def stage_names(names: str | Collection[str]) -> list[str]:
@@ -119,11 +102,53 @@ def stage_names(names: str | Collection[str]) -> list[str]:
     return [word.strip() for word in words if word.strip()]
 
 
-def _read(recipe: str | PathLike[str]) -> dict[str, Any]:
+def recorded_settings(stage: Stage) -> dict[str, Any]:
+    """The table that would give this stage again, with its precision if that matters."""
+    table: dict[str, Any] = stage.settings.model_dump(mode="json")
+    if type(stage) is not implied_kind(stage.name):
+        table["kind"] = kind_name(type(stage))
+    if stage.has_own_sampling:
+        unusual = stage.sampling.model_dump(mode="json", exclude_defaults=True)
+        table["frames"] = unusual
+    return table | (
+        {"precision": stage.precision} if isinstance(stage, PixelStage | AudioStage) else {}
+    )
+
+
+def with_defaults(spec: StageSpec, stage: Stage | None = None) -> StageSpec:
+    """A setting that was added after a store was made counts as its default there."""
+    named = spec.settings.get("kind")
+    kind = type(stage) if stage else STAGES.get(named) if named else implied_kind(spec.name)
+    if kind is None or spec.imported:
+        return spec
+    fields = {
+        key: field for key, field in kind.Settings.model_fields.items() if not field.is_required()
+    }
+    defaults = {key: field.get_default(call_default_factory=True) for key, field in fields.items()}
+    return replace(spec, settings=to_jsonable_python(defaults) | spec.settings)
+
+
+def _table_of(spec: StageSpec) -> dict[str, Any]:
+    table: dict[str, Any] = spec.settings | {
+        key: path for key, path in spec.paths.items() if Path(path).exists()
+    }
+    table.pop("precision", None)
+    if "frames" in table:
+        table["frames"] = {k: v for k, v in table["frames"].items() if k not in _READING}
+    return table
+
+
+def _copied(value: Any) -> Any:
+    return {k: _copied(v) for k, v in value.items()} if isinstance(value, Mapping) else value
+
+
+def _read(recipe: RecipeSource) -> Mapping[str, Any]:
+    if isinstance(recipe, Mapping):
+        return recipe
     built_in = {file.stem: file for file in BUILT_IN.glob("*.toml")}
     file = built_in.get(str(recipe), Path(recipe))
     if not file.is_file():
-        raise RecipeError(f"no such recipe file, and the name {_unknown(recipe, built_in)}")
+        raise RecipeError(f"no such recipe file, and the name {unknown(recipe, built_in)}")
     try:
         return tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
@@ -131,53 +156,93 @@ def _read(recipe: str | PathLike[str]) -> dict[str, Any]:
 
 
 def _override(tables: dict[str, Any], settings: Mapping[str, Any]) -> None:
-    for key, value in settings.items():
-        name, dot, field = key.partition(".")
-        if key == "precision":
+    for key in sorted(settings, key=lambda key: not key.endswith(".kind")):
+        value = settings[key]
+        if key in OPTIONS:
             tables[key] = value
-        elif dot and isinstance(tables.setdefault(name, {}), dict):
-            alternatives = STAGES[_kind(name)].Settings.alternatives
-            for other in alternatives if field in alternatives else ():
-                if f"{name}.{other}" not in settings:
-                    tables[name].pop(other, None)
-            tables[name][field] = str(value) if isinstance(value, PathLike) else value
-            if value is None and field in STAGES[_kind(name)].Settings.model_fields:
-                del tables[name][field]  # back to the stage's default
-        else:
-            raise RecipeError(f"the setting {_unknown(key, _every_key())}")
+            continue
+        *path, field = key.split(".")
+        table = tables
+        for name in path:
+            table = table.setdefault(name, {}) if isinstance(table, dict) else table
+        if not (path and isinstance(table, dict)):
+            fields = (
+                f"{n}.{key}" for n, kind in STAGES.items() for key in kind.Settings.model_fields
+            )
+            raise RecipeError(f"the setting {unknown(key, [*OPTIONS, *fields])}")
+        if field == "kind":
+            table[field] = value
+            continue
+        schema = (
+            Sampling
+            if path[1:] == ["frames"]
+            else kind_of(path[0], tables[path[0]].get("kind")).Settings
+        )
+        for other in schema.alternatives if field in schema.alternatives else ():
+            if ".".join([*path, other]) not in settings:
+                table.pop(other, None)
+        table[field] = str(value) if isinstance(value, PathLike) else value
+        if value is None and field in (*schema.model_fields, "frames"):
+            del table[field]  # back to the default
 
 
-def _every_key() -> list[str]:
-    fields = (f"{kind}.{key}" for kind in STAGES for key in STAGES[kind].Settings.model_fields)
-    return ["precision", *fields]
+def _options(tables: dict[str, Any]) -> tuple[Precision | None, bool]:
+    precision, optimize = tables.pop("precision", None), tables.pop("optimize", None)
+    if precision not in (None, *get_args(Precision)):
+        raise RecipeError(f"precision: {unknown(precision, get_args(Precision))}")
+    if not isinstance(optimize, bool | None):
+        raise RecipeError(f"optimize = {optimize!r}: it is true or false")
+    if precision == "int8" and optimize is False:
+        raise RecipeError('precision = "int8" rewrites networks, so it needs optimize = true')
+    return precision, optimize is not False
 
 
-def _kind(name: str) -> str:
-    """`appearance_vgg` is a second stage of the kind `appearance`."""
-    match = re.fullmatch(r"([a-z]+)(_[a-z0-9_]+)?", name)
-    if not match or match[1] not in STAGES or (match[2] and not STAGES[match[1]].repeatable):
-        raise RecipeError(f"the stage {_unknown(name, [*STAGES, 'precision'])}")
-    return match[1]
-
-
-def _build(name: str, table: Any, precision: Precision) -> Stage[Any]:
-    kind = STAGES[_kind(name)]
+def _build(name: str, table: Any, precision: Precision, frames: FramesSettings) -> Stage:
+    if not isinstance(table, dict):
+        raise RecipeError(f"{name} = {table!r}: a stage is a table, as [{name}]")
+    kind = kind_of(name, table.get("kind"))
+    fields = {key: value for key, value in table.items() if key not in ("kind", "frames")}
+    settings, sampling = _validate(kind.Settings, name, fields), frames
+    if is_own := "frames" in table:
+        if not issubclass(kind, PixelStage):
+            raise RecipeError(f"{name} cannot have frames of its own: it runs no network on them")
+        rule = _validate(Sampling, f"{name}.frames", table["frames"]).model_dump()
+        sampling = frames.model_copy(update=rule)
     try:
-        return kind(name, kind.Settings.model_validate(table), precision)
+        stage = kind(name, settings, precision, sampling, is_own)
+        needs = stage.needs if isinstance(stage, DerivedStage) else ()
+        for need in [needs] if isinstance(needs, str) else needs:
+            split_name(need)
+        if isinstance(needs, str):
+            raise RecipeError(f'needs is a tuple of names: write ("{needs}",)')
+    except Exception as error:  # the user's code
+        raise RecipeError(f"stage {name}: {cause_of(error)}") from error
+    return stage
+
+
+def _validate(schema: type[S], name: str, table: Any) -> S:
+    try:
+        return schema.model_validate(table)
     except ValidationError as error:
         problems = []
         for problem in error.errors():
             key = ".".join([name, *map(str, problem["loc"])])
             if problem["type"] == "extra_forbidden":
-                valid = [f"{name}.{field}" for field in kind.Settings.model_fields]
-                problems.append(f"the setting {_unknown(key, valid)}")
+                valid = [f"{name}.{field}" for field in schema.model_fields]
+                problems.append(f"the setting {unknown(key, valid)}")
             else:
                 cause = problem["msg"].removeprefix("Value error, ")
                 problems.append(f"{key} = {problem['input']!r}: {cause}")
         raise RecipeError("\n".join(problems)) from None
 
 
-def _unknown(word: object, valid: Collection[str]) -> str:
-    nearest = get_close_matches(str(word).lower(), valid, n=1, cutoff=0.4)
-    hint = f" Did you mean {nearest[0]}?" if nearest else ""
-    return f"{str(word)!r} is unknown.{hint} Choices: {', '.join(sorted(valid)) or 'none'}."
+def _ordered(stages: Stages) -> Stages:
+    for name, stage in stages.items():
+        apart = [n for n in stage.upstream if n in stages and stages[n].has_own_sampling]
+        if apart and type(stage) is implied_kind(name):
+            raise RecipeError(f"{name} works on [frames], so {apart[0]} cannot have its own frames")
+    try:
+        order = in_order({name: stage.upstream for name, stage in stages.items()})
+    except StoreError as error:
+        raise RecipeError(str(error)) from None
+    return {name: stages[name] for name in order}

@@ -1,21 +1,52 @@
 """One feature vector for each sampled frame."""
 
-import numpy as np
-from numpy.typing import NDArray
+from __future__ import annotations
 
-from ..stage import Arrays, Video
-from .embedding import EmbeddingSettings, EmbeddingStage
+from collections.abc import Hashable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import PositiveInt
+
+from ...extractors.runtime.timm_files import timm_file
+from ..settings import Settings
+from ..stage import Arrays, FrameStage
+from .features import feature_bytes, stored
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
-class AppearanceStage(EmbeddingStage[EmbeddingSettings]):
-    Settings = EmbeddingSettings
-    axes = {"*": ("frame",)}
+class AppearanceSettings(Settings):
+    model: str = "resnet50.a1_in1k"
+    weights: str | None = None  # a checkpoint file, in place of the model's weights on the hub
+    squash: bool = False  # resize the whole frame to the network's input instead of cropping it
+    size: PositiveInt | None = None  # the side of the network's input, in place of its own
+
+
+class AppearanceStage(FrameStage):
+    Settings = AppearanceSettings
+    settings: AppearanceSettings
+    repeatable = True
+
+    @property
+    def network(self) -> Hashable:
+        s = self.settings
+        return s.model, s.weights, s.squash, s.size, self.precision
 
     def expected_bytes(self, frames: int) -> int:
-        return frames * 2048 * np.dtype(self.feature_dtype).itemsize
+        return frames * feature_bytes(2048, self.precision)
 
-    def wanted(self, video: Video) -> NDArray[np.int64]:
-        return video.timeline.sampled
+    def files(self) -> dict[str, Path]:
+        return {"weights": timm_file(self.settings.model, self.settings.weights)}
 
-    def finish(self, video: Video) -> Arrays:
-        return {"features": self.features(video, video.timeline.sampled)}
+    def setup(self) -> None:
+        from ...extractors.embeddings.frame_network import FrameNetwork
+
+        s, device = self.settings, self.runtime.device(self.precision)
+        self._embed = self.runtime.shared(
+            self.network, lambda: FrameNetwork(s.model, s.weights, device, s.squash, s.size)
+        )
+
+    def compute(self, pixels: Tensor) -> Arrays:
+        return {"features": stored(self._embed(pixels).cpu().numpy(), self.precision)}

@@ -1,14 +1,18 @@
 """A scene graph for each sampled frame and its spans over tracks, from stored boxes alone."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+from numpy.typing import NDArray
 from pydantic import Field
 
 from ...extractors.graphs.model import VCOCO, load_model
 from ...extractors.graphs.scene import NEIGHBOURS, GraphBuilder
 from ...extractors.graphs.spans import spans
 from ...extractors.runtime.weights import local_file
-from ..stage import Arrays, Runtime, Settings, Stage, Video
+from ..settings import Settings
+from ..stage import Arrays, DerivedStage
 
 
 class GraphSettings(Settings):
@@ -17,13 +21,13 @@ class GraphSettings(Settings):
     neighbours: int = Field(NEIGHBOURS, ge=0)  # nearest objects that get spatial and motion edges
 
 
-class GraphStage(Stage[GraphSettings]):
+class GraphStage(DerivedStage):
     Settings = GraphSettings
-
-    @property
-    def needs(self) -> tuple[str, ...]:
-        frames = ("frames/time", "frames/size", "shots/camera")
-        return (*frames, "objects/boxes", "tracks/ids", "tracks/labels")
+    settings: GraphSettings
+    needs = (
+        *("frames/time", "frames/size", "shots/camera"),
+        *("objects/boxes", "tracks/ids", "tracks/labels"),
+    )
 
     def expected_bytes(self, frames: int) -> int:
         return frames * 400
@@ -41,13 +45,12 @@ class GraphStage(Stage[GraphSettings]):
     def vocabulary(self) -> dict[str, list[str]]:
         return {"predicates": self._load().predicates}
 
-    def setup(self, runtime: Runtime) -> None:
+    def setup(self) -> None:
         self._builder = self._load()
-        self._labels = runtime.vocabulary["labels"]
 
-    def finish(self, video: Video) -> Arrays:
-        times, size, camera, boxes, ids, labels = (video.arrays[name] for name in self.needs)
-        names = [self._labels[label] for label in labels]
+    def compute(self, video: Mapping[str, NDArray[Any]]) -> Arrays:
+        times, size, camera, boxes, ids, labels = (video[name] for name in self.needs)
+        names = [self.labels[label] for label in labels]
         edges, scores = self._builder.video(boxes, ids, names, times, camera, size)
         joined, means = spans(edges, scores, ids, times)
         return {"edges": edges, "scores": scores, "spans": joined, "span_scores": means}

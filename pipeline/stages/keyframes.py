@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from typing import Self, get_args
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field, field_validator, model_validator
 
 from ...extractors.keyframes.candidates import Candidates, propose
 from ...extractors.keyframes.selection import Method, select
 from ..stage import Arrays, Video
-from .embedding import EmbeddingSettings, EmbeddingStage
+from ..video.timeline import Numbers
+from .appearance import AppearanceSettings, AppearanceStage
 
 
-class KeyframesSettings(EmbeddingSettings):
+class KeyframesSettings(AppearanceSettings):
     alternatives = ("count", "share")
 
     methods: list[Method] = Field(default=["shot", "coverage"], min_length=1)
@@ -34,8 +33,9 @@ class KeyframesSettings(EmbeddingSettings):
         return self
 
 
-class KeyframesStage(EmbeddingStage[KeyframesSettings]):
+class KeyframesStage(AppearanceStage):
     Settings = KeyframesSettings
+    settings: KeyframesSettings
     scans = True
 
     def _budget(self, sampled: int) -> int | None:
@@ -43,24 +43,27 @@ class KeyframesStage(EmbeddingStage[KeyframesSettings]):
         return max(1, round(share * sampled)) if share else self.settings.count
 
     def expected_bytes(self, frames: int) -> int:
-        return (self._budget(frames) or 8) * 2048 * np.dtype(self.feature_dtype).itemsize
+        return super().expected_bytes(self._budget(frames) or 8)
+
+    def axes_of(self, name: str) -> tuple[str, ...]:
+        return ()
 
     def _candidates(self, video: Video) -> Candidates:
-        scan, sampled = video.scan, video.timeline.sampled
+        scan, sampled = video.scan, video.sample(self.sampling)
         budget = self._budget(len(sampled))
         seconds = len(scan.clear) / scan.rate
         # Each candidate costs a pass of the network, unless it is a sampled frame too.
         limit = 4 * budget + 16 if budget else 2 * len(scan.starts) + 4 + round(seconds / 4)
         return propose(scan, limit, sampled - video.timeline.numbers[0])
 
-    def wanted(self, video: Video) -> NDArray[np.int64]:
+    def select(self, video: Video) -> Numbers:
         return video.timeline.numbers[self._candidates(video).rows]
 
-    def finish(self, video: Video) -> Arrays:
+    def finish(self, video: Video, gathered: Arrays) -> Arrays:
         timeline, candidates = video.timeline, self._candidates(video)
         numbers = timeline.numbers[candidates.rows]
-        features = self.features(video, numbers)
-        budget = self._budget(len(timeline.sampled))
+        features = gathered["features"]
+        budget = self._budget(len(video.sample(self.sampling)))
         chosen = select(candidates, features, self.settings.methods, budget)
         return {
             "shots": timeline.numbers[video.scan.starts],

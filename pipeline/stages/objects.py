@@ -1,7 +1,10 @@
 """Boxes in each sampled frame, with their scores, labels, features and masks."""
 
+from __future__ import annotations
+
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +15,18 @@ from ...extractors.objects.detectors.choice import Choice
 from ...extractors.objects.detectors.families import family_of
 from ...extractors.objects.labels import labels_file, renamed
 from ...extractors.objects.selection import OVERLAP, Selection
-from ...extractors.runtime.weights import timm_file
+from ...extractors.runtime.timm_files import timm_file
 from ...extractors.tracking.appearance import BANDS, WIDTH
 from ...manifests.boxes import read_boxes
+from ...store.format.spec import FRAME, SLOT
 from ..errors import VideoError
-from ..stage import Arrays, Batch, Runtime, Settings, Stage, Video
+from ..settings import Settings
+from ..stage import Arrays, FrameStage, Video
+from ..video.timeline import Numbers
+from .features import feature_bytes, stored
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 GIVEN_LABEL = "object"
 NO_BOXES = np.empty((0, 5), np.float32)
@@ -46,10 +56,10 @@ class ObjectsSettings(Settings):
         return self
 
 
-class ObjectsStage(Stage[ObjectsSettings]):
+class ObjectsStage(FrameStage):
     Settings = ObjectsSettings
-    axes = {"*": ("frame", "slot")}
-    decodes = True
+    axes = {"*": (FRAME, SLOT)}
+    settings: ObjectsSettings
 
     @property
     def choice(self) -> Choice:
@@ -65,7 +75,7 @@ class ObjectsStage(Stage[ObjectsSettings]):
         settings = self.settings
         width = 4096 if "vgg" in (settings.features or "") else 2048
         masked = "mask" in f"{settings.model}{settings.config}" and settings.masks is not False
-        slot = width * np.dtype(self.feature_dtype).itemsize + 2 * BANDS * WIDTH + 28 * 28 * masked
+        slot = feature_bytes(width, self.precision) + 2 * BANDS * WIDTH + 28 * 28 * masked
         return frames * settings.count * (slot + 25)  # with the box, score, label and flag
 
     def files(self) -> dict[str, Path]:
@@ -87,48 +97,30 @@ class ObjectsStage(Stage[ObjectsSettings]):
             labels = renamed(labels, self.settings.labels)
         return {"labels": [*labels, GIVEN_LABEL]}
 
-    def setup(self, runtime: Runtime) -> None:
-        from ...extractors.objects.finder import ObjectFinder
-        from ...extractors.objects.regions import RegionNetwork
+    def setup(self) -> None:
+        from ...extractors.objects.finder import ObjectFinder, checked_detector
+        from ...extractors.objects.regions import checked_regions
 
-        settings, device = self.settings, runtime.device
-        detector = family_of(settings.model).load(self.choice, device)
+        settings, device = self.settings, self.runtime.device(self.precision)
+        load = partial(family_of(settings.model).load, self.choice)
+        detector = checked_detector(settings.model, load, device)
         if settings.masks and not getattr(detector, "has_masks", False):
             raise ModelError(f"objects.masks is set, but this {settings.model} has no mask head")
         masks = settings.masks is not False
         self.finder = ObjectFinder(detector, self.selection, device, masks=masks)
         if settings.features is not None:
-            self.finder.regions = RegionNetwork(
+            self.finder.regions = checked_regions(
                 settings.features, settings.features_weights, settings.features_size, device
             )
-        self.given_label = len(runtime.vocabulary["labels"]) - 1
 
-    def wanted(self, video: Video) -> NDArray[np.int64]:
-        self._given(video)  # a bad file fails the video before any frame is decoded
-        return np.unique(video.timeline.sampled)
+    def select(self, video: Video) -> Numbers:
+        self._given(video)  # a bad file fails the stage before any frame is decoded
+        return super().select(video)
 
-    def consume(self, batch: Batch) -> None:
-        frames = list(zip(batch.videos, batch.numbers, strict=True))
-        given = [self._given(video).get(number) for video, number in frames]
-        found = self.finder(batch.pixels, given)
-        found["features"] = found["features"].astype(self.feature_dtype)
-        found["labels"][found["labels"] < 0] = self.given_label
-        for row, (video, number) in enumerate(frames):
-            self.record(video, number, {name: values[row] for name, values in found.items()})
-
-    def keep(self, video: Video, number: int, found: Arrays) -> None:
-        sampled = video.timeline.sampled
-        if self.name not in video.notes:
-            video.notes[self.name] = {
-                name: np.zeros((len(sampled), *values.shape), values.dtype)
-                for name, values in found.items()
-            }
-        places = np.flatnonzero(sampled == number)
-        for name, values in found.items():
-            video.notes[self.name][name][places] = values
-
-    def finish(self, video: Video) -> Arrays:
-        return video.notes.pop(self.name)
+    def compute_for(self, pixels: Tensor, frames: list[tuple[Video, int]]) -> Arrays:
+        found = self.finder(pixels, [self._given(video).get(number) for video, number in frames])
+        found["labels"][found["labels"] < 0] = len(self.labels) - 1
+        return found | {"features": stored(found["features"], self.precision)}
 
     def _given(self, video: Video) -> dict[int, NDArray[Any]]:
         """The manifest's boxes for each sampled frame; nothing if they are to be detected."""
@@ -137,7 +129,7 @@ class ObjectsStage(Stage[ObjectsSettings]):
             return {}
         if key not in video.notes:
             listed, given = read_boxes(path), {}
-            for number in video.timeline.sampled.tolist():
+            for number in video.sample(self.sampling).tolist():
                 try:
                     given[number] = self.selection.of_given(listed.get(number, NO_BOXES))
                 except ValueError as error:

@@ -1,26 +1,21 @@
 """The shots stage: where each shot starts, and how the camera has moved since."""
 
-from __future__ import annotations
+from ...store.format.spec import FRAME
+from ..stage import Arrays, Stage, Video
 
-from ..stage import Arrays, Settings, Stage, Video
 
-
-class ShotsSettings(Settings):
+class ShotsStage(Stage):
     """The scan adapts to the footage, so there is nothing to set."""
 
-
-class ShotsStage(Stage[ShotsSettings]):
-    Settings = ShotsSettings
-    axes = {"of_frame": ("frame",), "camera": ("frame",)}
-    decodes = True
+    axes = {"of_frame": (FRAME,), "camera": (FRAME,)}
     scans = True
 
     def expected_bytes(self, frames: int) -> int:
         return 20 * frames
 
-    def finish(self, video: Video) -> Arrays:
+    def finish(self, video: Video, gathered: Arrays) -> Arrays:
         timeline, scan = video.timeline, video.scan
-        rows = timeline.sampled - timeline.numbers[0]
+        rows = video.sample(self.sampling) - timeline.numbers[0]
         return {
             "start": timeline.numbers[scan.starts],
             "of_frame": scan.shot_of(rows).astype("int32"),

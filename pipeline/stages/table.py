@@ -1,6 +1,4 @@
-"""Every kind of stage, in the order in which they run: a stage follows those it needs."""
-
-from typing import Any
+"""The built-in kinds of stage."""
 
 from ..stage import Stage
 from .appearance import AppearanceStage
@@ -13,7 +11,7 @@ from .shots import ShotsStage
 from .tracks import TracksStage
 from .vectors import VectorsStage
 
-STAGES: dict[str, type[Stage[Any]]] = {
+STAGES: dict[str, type[Stage]] = {
     "frames": FramesStage,
     "shots": ShotsStage,
     "appearance": AppearanceStage,

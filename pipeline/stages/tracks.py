@@ -1,11 +1,17 @@
 """Slots within clips and identities through the video, from stored boxes alone."""
 
+from collections.abc import Mapping
+from typing import Any
+
+from numpy.typing import NDArray
 from pydantic import Field
 
 from ...extractors.tracking.assignment import Assignment
 from ...extractors.tracking.linking import Method, link
 from ...extractors.tracking.sightings import Sightings
-from ..stage import Arrays, Settings, Stage, Video
+from ...store.format.spec import FRAME, SLOT
+from ..settings import Settings
+from ..stage import Arrays, DerivedStage
 
 
 class TracksSettings(Settings):
@@ -18,9 +24,10 @@ class TracksSettings(Settings):
     max_gap: float = Field(3.0, ge=0)  # seconds for which it may go unseen
 
 
-class TracksStage(Stage[TracksSettings]):
+class TracksStage(DerivedStage):
     Settings = TracksSettings
-    axes = {"slots": ("frame", "slot"), "ids": ("frame", "slot")}
+    settings: TracksSettings
+    axes = {"slots": (FRAME, SLOT), "ids": (FRAME, SLOT)}
 
     @property
     def _sources(self) -> dict[str, str]:
@@ -36,12 +43,12 @@ class TracksStage(Stage[TracksSettings]):
         }
 
     @property
-    def needs(self) -> tuple[str, ...]:
+    def needs(self) -> tuple[str, ...]:  # type: ignore[override]
         return tuple(self._sources.values())
 
     def expected_bytes(self, frames: int) -> int:
         return frames * 160
 
-    def finish(self, video: Video) -> Arrays:
-        seen = Sightings(**{field: video.arrays[name] for field, name in self._sources.items()})
+    def compute(self, video: Mapping[str, NDArray[Any]]) -> Arrays:
+        seen = Sightings(**{field: video[name] for field, name in self._sources.items()})
         return link(seen, **self.settings.model_dump())

@@ -6,7 +6,9 @@ from pathlib import Path
 from ...extractors.embeddings.glove import label_vectors
 from ...extractors.errors import ModelError
 from ...extractors.runtime.weights import HOW_TO_SUPPLY, hub_file, local_file
-from ..stage import Arrays, Settings, Stage, Video, Vocabulary
+from ..runtime import Vocabulary
+from ..settings import Settings
+from ..stage import Arrays, DerivedStage
 
 log = logging.getLogger(__name__)
 
@@ -15,13 +17,11 @@ class VectorsSettings(Settings):
     file: str | None = None  # GloVe text, plain, .gz or .zip; unset: glove.6B from the hub
 
 
-class VectorsStage(Stage[VectorsSettings]):
+class VectorsStage(DerivedStage):
     Settings = VectorsSettings
     is_shared = True
-
-    @property
-    def needs(self) -> tuple[str, ...]:
-        return "objects/labels", "graph/edges"  # the arrays that index the vocabularies
+    settings: VectorsSettings
+    needs = "frames/index", "objects/labels", "graph/edges"  # the last two index the vocabularies
 
     def files(self) -> dict[str, Path]:
         return {"file": self._file()}
@@ -37,9 +37,6 @@ class VectorsStage(Stage[VectorsSettings]):
                 ", ".join(missing),
             )
         return {"labels": vectors[: len(labels)], "predicates": vectors[len(labels) :]}
-
-    def finish(self, video: Video) -> Arrays:
-        return {}
 
     def _file(self) -> Path:
         if self.settings.file is not None:

@@ -42,10 +42,9 @@ class Cursor:
         return self._position
 
 
-def open_stream(file: IO[bytes]) -> tuple[InputContainer, VideoStream]:
-    """Open the largest video stream that is not cover art. The caller closes the container."""
+def open_container(file: IO[bytes]) -> InputContainer:
     try:
-        container = av.open(
+        return av.open(
             Cursor(file),
             "r",
             # With no protocol allowed, a playlist cannot reach another file or a host.
@@ -54,6 +53,11 @@ def open_stream(file: IO[bytes]) -> tuple[InputContainer, VideoStream]:
         )
     except av.FFmpegError as error:
         raise VideoError(_why_unreadable(Cursor(file).read(1024), error)) from error
+
+
+def open_stream(file: IO[bytes]) -> tuple[InputContainer, VideoStream]:
+    """Open the largest video stream that is not cover art. The caller closes the container."""
+    container = open_container(file)
     try:
         return container, _choose_stream(container)
     except VideoError:

@@ -1,26 +1,21 @@
-"""decord's pixels, for those who must match code that uses it, under PyAV's supervision.
+"""decord's pixels, for those who must match code that uses it.
 
 decord silently returns a neighbouring frame, or hangs, on many ordinary files. So it gets only
-plain H.264 in MP4, is asked only for frames that PyAV has just decoded cleanly, and is believed
-only if it shows the same picture.
+plain H.264 in MP4, and PyAV gets the rest.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import islice
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from . import hdr
 from .container import Cursor, open_stream
 from .index import Integers
 from .pyav_reader import PyAVReader
-from .reader import Picture, Pixels, Reader, Renumbered, Request
-
-# Levels of 255 by which two versions of swscale may round one picture differently.
-_ROUNDING = 3
-_BATCH_BYTES = 1 << 26
+from .reader import Picture, Pixels, Reader, Renumbered, Request, blaming
 
 
 class DecordReader(PyAVReader):
@@ -30,43 +25,37 @@ class DecordReader(PyAVReader):
         if self._is_plain():
             self.decoder = "decord"
 
-    def frames(self, numbers: Iterable[int]) -> Iterator[tuple[int, Pixels]]:
-        ours = super().frames(numbers)
-        most = max(1, _BATCH_BYTES // (3 * self.size[0] * self.size[1]))
-        with self._handing_over():
-            while batch := dict(islice(ours, most)):
-                yield from self.confirmed(batch).items()
-
     def deliver(self, numbers: Integers, put: Callable[[int, Pixels], object]) -> None:
-        Reader.deliver(self, numbers, put)  # through `frames`
+        (Reader if self.decoder == "decord" else PyAVReader).deliver(self, numbers, put)
+
+    def _pictures(self, wanted: Integers) -> Generator[Picture, None, None]:
+        if self.decoder == "decord":
+            yield from (_Picture(number, self, None) for number in wanted.tolist())
+        else:
+            yield from super()._pictures(wanted)
 
     def walk(self) -> Iterator[Picture]:
-        with self._handing_over():
-            for picture in super().walk():
-                yield _Supervised(picture, self)
+        """The scan's thumbnails are PyAV's, as decord could give them only by decoding again."""
+        with blaming(self.request.path), self._handing_over():
+            for picture in super()._pictures(self.numbers):
+                yield (
+                    _Picture(picture.number, self, picture) if self.decoder == "decord" else picture
+                )
 
-    def confirmed(self, batch: dict[int, Pixels]) -> dict[int, Pixels]:
-        """decord's versions of PyAV's frames. `Renumbered` hands the whole video to PyAV."""
-        if self.decoder != "decord":
-            return batch
-        with self._handing_over():
-            theirs = self._ask(batch) if self._index.regular else {}
-            if not theirs or not all(map(_same_picture, batch.values(), theirs.values())):
-                raise Renumbered(self.request.path)
-        return theirs
-
-    def _ask(self, numbers: Iterable[int]) -> dict[int, Pixels]:
+    def pixels(self, number: int) -> Pixels:
+        """If decord fails, `Renumbered` hands the whole video to PyAV."""
         import decord
 
-        theirs = {}
-        try:
-            for number in numbers:
-                self.request.beat()
-                theirs[number] = self._peer[number].asnumpy()
-            self._peer.seek(0)  # or it goes on decoding into memory while it waits
-        except (decord.DECORDError, RuntimeError, IndexError):
-            return {}
-        return theirs
+        self.request.beat()
+        with self._handing_over():
+            try:
+                is_sound = self._index.regular and len(self._peer) == len(self._index.shown)
+                pixels = self._peer[number].asnumpy() if is_sound else None
+            except (decord.DECORDError, RuntimeError, IndexError):
+                pixels = None
+            if pixels is None or pixels.shape[1::-1] != self.size:
+                raise Renumbered(self.request.path)
+        return pixels
 
     @cached_property
     def _peer(self) -> Any:
@@ -93,6 +82,7 @@ class DecordReader(PyAVReader):
                 and len(container.streams.video) == 1
                 and stream.codec_context.name == "h264"
                 and stream.codec_context.pix_fmt in ("yuv420p", "yuvj420p")
+                and stream.codec_context.color_trc not in (hdr.PQ, hdr.HLG)
                 and self._display.as_stored
                 # Not fragmented, and no edit list hides a frame.
                 and stream.frames == len(index.shown) == len(index.stamps)
@@ -101,22 +91,14 @@ class DecordReader(PyAVReader):
             )
 
 
-class _Supervised(NamedTuple):
-    """A `Picture` whose full-size pixels, the only ones that reach a network, are decord's."""
-
-    picture: Picture
+class _Picture(NamedTuple):
+    number: int
     reader: DecordReader
-
-    @property
-    def number(self) -> int:
-        return self.picture.number
+    scanned: Picture | None
 
     def rgb(self) -> Pixels:
-        return self.reader.confirmed({self.number: self.picture.rgb()})[self.number]
+        return self.reader.pixels(self.number)
 
     def thumbnail(self, width: int, height: int) -> Pixels:
-        return self.picture.thumbnail(width, height)
-
-
-def _same_picture(a: Pixels, b: Pixels) -> bool:
-    return a.shape == b.shape and bool((np.maximum(a, b) - np.minimum(a, b)).max() <= _ROUNDING)
+        assert self.scanned
+        return self.scanned.thumbnail(width, height)

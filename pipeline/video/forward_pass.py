@@ -15,7 +15,7 @@ from .index import Index, Integers
 _WORTH_A_SEEK = 100  # packets
 
 
-class Doubt(Exception):
+class IndexMismatch(Exception):
     """The decoder did not give what the index foretold, so jumping about is unsafe."""
 
 
@@ -70,15 +70,15 @@ class Pass:
         awaited, latest = next(wanted), -np.inf
         for frame in self._sparsely(index, numbers):
             if self.errors or frame.pts is None:
-                raise Doubt
+                raise IndexMismatch
             stamp = index.stamps[frame.pts]
             if self._entries and stamp >= index.stamps[self._entries[0]]:
                 # A container may call a keyframe what is only the start of a gradual refresh.
                 whole = frame.key_frame and frame.pict_type == PictureType.I
                 if frame.pts != self._entries.popleft() or not whole:
-                    raise Doubt
+                    raise IndexMismatch
             if frame.is_corrupt or stamp <= latest:
-                raise Doubt
+                raise IndexMismatch
             latest = stamp
             if frame.pts == awaited:
                 yield frame
@@ -86,8 +86,8 @@ class Pass:
                 if awaited is None:
                     return
             elif latest > index.stamps[awaited]:
-                raise Doubt
-        raise Doubt
+                raise IndexMismatch
+        raise IndexMismatch
 
     def _sparsely(self, index: Index, numbers: Integers) -> Iterator[VideoFrame]:
         """The wanted frames and those that they depend on."""
@@ -122,15 +122,15 @@ class Pass:
                 following = packets(self.stream, self._beat)
                 landed = next(following)
             except (av.FFmpegError, StopIteration) as error:
-                raise Doubt from error
+                raise IndexMismatch from error
             ordinal = int(np.searchsorted(offsets, landed.pos or 0))
             if ordinal > target or offsets[ordinal] != landed.pos:
-                raise Doubt
+                raise IndexMismatch
             self._packets = enumerate(chain([landed], following), ordinal)
         for ordinal, packet in self._packets:
             if ordinal == target:
                 return packet
-        raise Doubt
+        raise IndexMismatch
 
     def _marks_references(self) -> bool:
         """Whether a frame that FFmpeg takes for unreferenced really is."""

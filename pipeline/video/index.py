@@ -27,9 +27,9 @@ _REGULAR = {
 }
 # These store no display time, or not for every frame. What FFmpeg reports for them is a guess.
 _NO_DISPLAY_TIMES = {"avi", "asf", "mpeg"}
-_TABULATED = {"mov", "matroska"}  # they list their keyframes and state their length
-_SPLICED = {"mpegts", "mpeg"}  # their clock may jump where recordings were joined
-_LONGEST_PAUSE = 10  # seconds; in those formats FFmpeg too takes more for a jump
+TABULATED = {"mov", "matroska"}  # they list their keyframes and state their length
+SPLICED = {"mpegts", "mpeg"}  # their clock may jump where recordings were joined
+LONGEST_PAUSE = 10  # seconds; in those formats FFmpeg too takes more for a jump
 _LONGEST_B_RUN = 3.5  # frames
 _UNEVEN = 0.75  # a run with more of the work than this would leave the other threads idle
 _ABSENT = -(2**63)
@@ -110,7 +110,7 @@ def build_index(file: IO[bytes], beat: Callable[[], object]) -> Index:
     with container:
         check_size(stream.codec_context.width, stream.codec_context.height)
         kind, unit = family(stream), float(stream.time_base or 1)
-        if kind in _TABULATED:  # other headers hold placeholders, or guesses from the bit rate
+        if kind in TABULATED:  # other headers hold placeholders, or guesses from the bit rate
             micros = (container.duration or 0) - max(container.start_time or 0, 0)
             check_length(stream.frames, micros / av.time_base)
         offset, pts, dts, key, hidden, odd = _read_packets(stream, beat)
@@ -121,9 +121,9 @@ def build_index(file: IO[bytes], beat: Callable[[], object]) -> Index:
     if not len(shown):
         raise VideoError("the video stream holds no frames")
 
-    seekable = kind in _TABULATED and bool((np.diff(offset) > 0).all())
+    seekable = kind in TABULATED and bool((np.diff(offset) > 0).all())
     places = np.stack([offset, pts], axis=1) if seekable else None
-    pause = _LONGEST_PAUSE if kind in _SPLICED else np.inf
+    pause = LONGEST_PAUSE if kind in SPLICED else np.inf
     pts, dts = (np.where(ticks == _ABSENT, np.nan, ticks * unit) for ticks in (pts, dts))
     # In MP4 the clock steps back only over frames that an edit list hides.
     shift = _splices(dts, period, pause) * (kind != "mov")

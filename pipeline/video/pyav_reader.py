@@ -15,9 +15,10 @@ from av.video.frame import VideoFrame
 
 from ..errors import VideoError
 from .display import Decoded, Display
-from .forward_pass import Doubt, Pass
+from .forward_pass import IndexMismatch, Pass
 from .index import Integers, build_index, remembered_index
 from .reader import Picture, Pixels, Reader, Renumbered, Request, blaming
+from .sound import Samples, read_sound
 
 _REORDERING = 32  # no codec holds a frame back for more frames than this
 _MOST_DAMAGE = 0.1  # the share of packets that may be undecodable
@@ -99,10 +100,15 @@ class PyAVReader(Reader):
                 with blaming(self.request.path), ThreadPoolExecutor(len(runs)) as pool:
                     list(pool.map(read, runs))
                 return
-            except Doubt:
+            except IndexMismatch:
                 self._index = replace(index, regular=False)
                 self._discard_begun()
         super().deliver(numbers, put)
+
+    def sound(self, rate: int) -> Iterator[Samples]:
+        _, start, end, beat = self.request
+        origin = float(self._index.stamps[self._index.shown].min())
+        return read_sound(self._file, origin, start or 0, end, rate, beat)
 
     def _pictures(self, wanted: Integers) -> Generator[Picture, None, None]:
         with closing(self._decode(wanted)) as frames:
@@ -120,7 +126,7 @@ class PyAVReader(Reader):
                         yield int(wanted[done]), frame
                         done += 1
                 return
-            except Doubt:
+            except IndexMismatch:
                 self._index = replace(self._index, regular=False)
         with closing(self._begin()) as decoding:
             yield from self._count(decoding, wanted[done:])

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ...manifests.errors import ManifestError
 from ..errors import VideoError
 from .limits import check_length
-from .sampling import TOLERANCE
+from .timeline import TOLERANCE, Timeline
 
 Pixels = NDArray[np.uint8]
 
@@ -66,6 +66,10 @@ class Reader:
         self.request = request
         self.resources = ExitStack()
 
+    @property
+    def timeline(self) -> Timeline:
+        return Timeline(self.size, self.numbers, self.times, self.decoder)
+
     def frames(self, numbers: Iterable[int]) -> Iterator[tuple[int, Pixels]]:
         """Each of `numbers` once, ascending, with its (H, W, 3) RGB pixels.
 
@@ -89,6 +93,10 @@ class Reader:
         """Every frame. Read to the end, as with `frames`."""
         with blaming(self.request.path):
             yield from self._pictures(self.numbers)
+
+    def sound(self, rate: int) -> Iterator[NDArray[np.float32]]:
+        """The segment's sound in consecutive blocks, mono. Images have none."""
+        return iter(())
 
     def _pictures(self, wanted: NDArray[np.int64]) -> Generator[Picture, None, None]:
         raise NotImplementedError

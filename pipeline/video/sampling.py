@@ -1,12 +1,14 @@
 """Which frames of a video to take. Each rule returns (T,) ascending or clip-ordered positions."""
 
+from typing import Any, Literal, Self
+
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field, model_validator
 
-from .limits import check_sampled
-
-# Seconds within which two times are one: Matroska and FLV round timestamps to the millisecond.
-TOLERANCE = 6e-4
+from ..settings import Settings
+from .limits import MAX_SAMPLED, check_sampled
+from .timeline import TOLERANCE
 
 
 def by_count(frames: int, count: int) -> NDArray[np.int64]:
@@ -39,3 +41,38 @@ def covgt(times: NDArray[np.float64]) -> NDArray[np.int64]:
     centres = np.arange(1, 30, 4) * len(resampled) // 33
     clips = np.add.outer(centres, [-8, -4, 0, 4])
     return resampled.take(clips.ravel(), mode="clip")
+
+
+class Sampling(Settings):
+    """One rule, or 32 frames."""
+
+    alternatives = ("count", "fps", "step", "pattern")
+
+    count: int | None = Field(default=None, ge=1, le=MAX_SAMPLED)
+    fps: float | None = Field(default=None, gt=0)
+    step: int | None = Field(default=None, ge=1)
+    pattern: Literal["covgt"] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_rule(cls, given: Any) -> Any:
+        if isinstance(given, dict) and all(given.get(rule) is None for rule in cls.alternatives):
+            return given | {"count": 32}
+        return given
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        chosen = [rule for rule in self.alternatives if getattr(self, rule) is not None]
+        if len(chosen) > 1:
+            raise ValueError(f"set only one of {' and '.join(chosen)}")
+        return self
+
+    def positions(self, times: NDArray[np.float64]) -> NDArray[np.int64]:
+        """The (T,) positions to sample among frames shown at `times` (n,), in seconds."""
+        if self.count:
+            return by_count(len(times), self.count)
+        if self.fps:
+            return by_rate(times, self.fps)
+        if self.step:
+            return by_step(len(times), self.step)
+        return covgt(times)

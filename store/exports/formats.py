@@ -49,6 +49,7 @@ def export(
     `ids` defaults to every video that has what the format needs. `split` goes into the names of
     files that hold many videos, so that several splits can share a folder.
     """
+    from ..format.spec import SAMPLE
     from ..reader import Store
     from ..selecting import left_out_notice, select
     from .output import Output
@@ -65,7 +66,9 @@ def export(
             raise Unfit(f"it has no {', '.join(lacks)}")
         needed = [*needs, *(name for name in extras if name in store.arrays)]
         chosen, left_out = select(store, needed, ids)
-        chosen = list(dict.fromkeys(chosen))
+        chosen, first = list(dict.fromkeys(chosen)), store[chosen[0]]
+        if apart := [name for name in needed if name in first and SAMPLE in first.axes(name)]:
+            raise Unfit(f"{apart[0]} has frames of its own, not those of frames/index")
         with Output(out, format, split, store, len(chosen)) as output:
             write = getattr(import_module(f".{module}", __package__), function)
             write((store[id] for id in chosen), output)

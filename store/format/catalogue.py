@@ -36,8 +36,8 @@ VERSION = 2
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,99}")  # of a stage or an array
 
 
-class Edition(NamedTuple):
-    """A stage with one spec, computed from one edition of each stage that it needs."""
+class Lineage(NamedTuple):
+    """A stage with one spec, computed from one lineage of each stage that it needs."""
 
     name: str  # a hash, which starts the name of each of its parts
     spec: StageSpec
@@ -45,15 +45,15 @@ class Edition(NamedTuple):
     tables: dict[str, Any]  # by short name: a layout and a checksum
 
     @classmethod
-    def parse(cls, record: Mapping[str, Any]) -> Edition:
+    def parse(cls, record: Mapping[str, Any]) -> Lineage:
         if "revision" not in record:
             record = {**record, **version1.spec_fields(record)}
         given = {f.name: record[f.name] for f in fields(StageSpec) if f.name in record}
         spec = replace(StageSpec(**given), needs=tuple(record["needs"]))
-        return cls(record["edition"], spec, record["inputs"], record.get("tables", {}))
+        return cls(record["lineage"], spec, record["inputs"], record.get("tables", {}))
 
     def record(self) -> dict[str, Any]:
-        return asdict(self.spec) | {"edition": self.name, "inputs": self.inputs}
+        return asdict(self.spec) | {"lineage": self.name, "inputs": self.inputs}
 
 
 def version_of(folder: Folder) -> int:
@@ -106,7 +106,7 @@ def in_order(needs: Mapping[str, Iterable[str]]) -> list[str]:
 class Catalogue:
     """The stages of a store at one moment, each after its inputs.
 
-    A stage's edition follows from its spec and its inputs' editions, so one write changes a stage
+    A stage's lineage follows from its spec and its inputs' lineages, so one write changes a stage
     and all that are computed from it. With `may_be_new`, an empty folder has no stages.
     """
 
@@ -118,13 +118,13 @@ class Catalogue:
             raise StoreError(f"{folder.url} is not a vidgraph store: {found}")
         self.damaged: dict[str, DamageError] = {}
         names = [name for name in folder.names("") if NAME.fullmatch(name)]
-        # Every edition that each stage has had, the latest first.
+        # Every lineage that each stage has had, the latest first.
         self.history = {
             n: e for n, e in zip(names, folder.map(self._load, names), strict=True) if e
         }
         self.stages = self._resolve({name: past[0].spec for name, past in self.history.items()})
 
-    def _load(self, name: str) -> list[Edition]:
+    def _load(self, name: str) -> list[Lineage]:
         try:
             try:
                 record = read_sealed(self.folder, name)
@@ -140,23 +140,23 @@ class Catalogue:
             if not isinstance(error.__cause__, NotADirectoryError):  # a user's own file
                 raise
         else:
-            return [Edition.parse(each) for each in [record, *record.get("earlier", [])]]
+            return [Lineage.parse(each) for each in [record, *record.get("earlier", [])]]
         return []
 
-    def _resolve(self, specs: Mapping[str, StageSpec]) -> dict[str, Edition]:
-        stages: dict[str, Edition] = {}
+    def _resolve(self, specs: Mapping[str, StageSpec]) -> dict[str, Lineage]:
+        stages: dict[str, Lineage] = {}
         for name in in_order({name: spec.needs for name, spec in specs.items()}):
             spec = specs[name]
             if stages.keys() >= set(spec.needs):  # else the record of an input is damaged
                 inputs = {need: stages[need].name for need in spec.needs}
                 past = (e for e in self.history.get(name, []) if e[1:3] == (spec, inputs))
                 hashed = hex64(canonical([asdict(replace(spec, hints={}, paths={})), inputs]))
-                stages[name] = next(past, Edition(hashed, spec, inputs, {}))._replace(spec=spec)
+                stages[name] = next(past, Lineage(hashed, spec, inputs, {}))._replace(spec=spec)
         return stages
 
     @property
     def specs(self) -> dict[str, StageSpec]:
-        return {name: edition.spec for name, edition in self.stages.items()}
+        return {name: lineage.spec for name, lineage in self.stages.items()}
 
     def with_specs(self, specs: Iterable[StageSpec]) -> Catalogue:
         """The catalogue as it would be if these stages were added, or replaced their namesakes."""
@@ -187,20 +187,20 @@ class Catalogue:
             raise DamageError(self.folder.place(file), "is missing") from None
         return out
 
-    def publish(self, edition: Edition, tables: Mapping[str, NDArray[Any]] | None = None) -> None:
-        """Make an edition its stage's latest. `tables`, by short name, replace its own."""
-        stage = edition.spec.name
+    def publish(self, lineage: Lineage, tables: Mapping[str, NDArray[Any]] | None = None) -> None:
+        """Make a lineage its stage's latest. `tables`, by short name, replace its own."""
+        stage = lineage.spec.name
         if tables:
-            self.publish(edition._replace(tables={}))  # the old ones are about to be overwritten
-            edition = edition._replace(tables={})
+            self.publish(lineage._replace(tables={}))  # the old ones are about to be overwritten
+            lineage = lineage._replace(tables={})
         for name, value in (tables or {}).items():
             array = storable(name, value)
             layout = Layout(array.dtype.name, array.shape)
-            edition.tables[name] = {**layout._asdict(), "checksum": checksum(as_bytes(array))}
+            lineage.tables[name] = {**layout._asdict(), "checksum": checksum(as_bytes(array))}
             for file in layout.files(f"{stage}/{name}", [as_bytes(array)]):
                 self.folder.publish(*file)
-        earlier = [e.record() for e in self.history.get(stage, []) if e.name != edition.name]
-        record = edition.record() | {"tables": edition.tables, "earlier": earlier}
+        earlier = [e.record() for e in self.history.get(stage, []) if e.name != lineage.name]
+        record = lineage.record() | {"tables": lineage.tables, "earlier": earlier}
         # Through JSON first, so that keys sort as they will when the checksum is checked.
         self.folder.publish(f"{stage}/{METADATA}", [sealed_group(json.loads(canonical(record)))])
 

@@ -75,6 +75,12 @@ def storable(name: str, value: Any) -> NDArray[Any]:
     return np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
 
 
+def is_finite(array: NDArray[Any], block: int = 1 << 20) -> bool:
+    """In blocks, so that checking a long video's features takes no memory to speak of."""
+    flat = array.reshape(-1) if array.dtype.kind == "f" else np.empty(0)
+    return all(np.isfinite(flat[i : i + block]).all() for i in range(0, len(flat), block))
+
+
 def encode(array: NDArray[Any]) -> Bytes:
     """The bytes of a `storable` array. Each text is its length in four bytes, then its UTF-8."""
     if array.dtype.kind != "T":

@@ -22,13 +22,13 @@ FRONT = 1 << 17  # bytes read at once from the start, where the small files are
 def write_commit(
     folder: Folder, time: int, job: str | None, drafts: Iterable[tuple[str, str, Draft]]
 ) -> tuple[str, int]:
-    """Commit drafts, each with its stage and edition. Returns the file's path and size.
+    """Commit drafts, each with its stage and lineage. Returns the file's path and size.
 
     A commit of no `job` is named by its content, so that many processes write one and the same.
     """
     parts, files = [], []
-    for number, (stage, edition, draft) in enumerate(drafts):
-        parts.append(f"{stage}/{edition}-{time:019d}-{number:012x}")
+    for number, (stage, lineage, draft) in enumerate(drafts):
+        parts.append(f"{stage}/{lineage}-{time:019d}-{number:012x}")
         files += [(path, list(pieces)) for path, pieces in draft.encoded(parts[-1])]
     files.sort(key=lambda file: sum(map(len, file[1])))
     sizes = [[path, sum(map(len, pieces))] for path, pieces in files]

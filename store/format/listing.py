@@ -18,16 +18,16 @@ def groups_of(stage: str) -> list[str]:
     return [stage] if stage.startswith("_") else [f"{REPLACED}/{stage}", stage]
 
 
-def part_paths(folder: Folder, stage: str, edition: str = "") -> list[str]:
+def part_paths(folder: Folder, stage: str, lineage: str = "") -> list[str]:
     return [
         f"{group}/{name}"
         for group in groups_of(stage)
         for name in folder.names(group)
-        if name.startswith(edition) and PART_NAME.fullmatch(name)
+        if name.startswith(lineage) and PART_NAME.fullmatch(name)
     ]
 
 
-def edition_of(path: str) -> str:
+def lineage_of(path: str) -> str:
     return path.rpartition("/")[2].split("-")[0]
 
 
@@ -54,7 +54,7 @@ class Clock:
 
 
 class Listing(NamedTuple):
-    """The parts of one edition of a stage."""
+    """The parts of one lineage of a stage."""
 
     parts: list[tuple[Part, Ints]]  # each with its head
     damaged: dict[str, DamageError]  # by path
@@ -71,7 +71,7 @@ def _lost_marker(folder: Folder, path: str) -> bool:
     return METADATA not in files and {RECEIPT, f"{INDEX}/{METADATA}"} <= files
 
 
-def list_parts(folder: Folder, stage: str, edition: str, spec: StageSpec | None) -> Listing:
+def list_parts(folder: Folder, stage: str, lineage: str, spec: StageSpec | None) -> Listing:
     def load(path: str) -> tuple[Part, Ints] | DamageError | None:
         try:
             part = open_part(folder, path, spec)
@@ -87,7 +87,7 @@ def list_parts(folder: Folder, stage: str, edition: str, spec: StageSpec | None)
     # A part without a marker may just have been merged into one that we did not see, or saw
     # unfinished. That one was committed first, so another look finds it.
     for _ in range(4):
-        paths = [path for path in part_paths(folder, stage, edition) if not found.get(path)]
+        paths = [path for path in part_paths(folder, stage, lineage) if not found.get(path)]
         loaded = dict(zip(paths, folder.map(load, paths), strict=True))
         settled = all(result or path in found for path, result in loaded.items())
         found |= loaded

@@ -20,7 +20,7 @@ from .catalogue import Catalogue
 from .encoding import METADATA, ensure_group
 from .files import Folder
 from .journal import Commit, file_of
-from .listing import edition_of, part_paths, time_of
+from .listing import lineage_of, part_paths, time_of
 from .parts import (
     NOTES,
     RECEIPT,
@@ -64,9 +64,9 @@ class Merged:
 
 
 def whole(part: Part, catalogue: Catalogue) -> Share:
-    """All rows of a part, for its stage's folder unless its edition has been replaced."""
-    edition = catalogue.stages.get(part.stage)
-    replaced = edition is not None and edition.name != part.edition
+    """All rows of a part, for its stage's folder unless its lineage has been replaced."""
+    lineage = catalogue.stages.get(part.stage)
+    replaced = lineage is not None and lineage.name != part.lineage
     return Share(part, np.arange(part.rows), f"{REPLACED}/{part.stage}" if replaced else part.stage)
 
 
@@ -91,7 +91,7 @@ def merge(
         if kept := [share for share in batch if len(share.rows)]:
             first, time = kept[0], max(share.part.time for share in kept) + 1
             prepare_group(folder, first.group)
-            path = f"{first.group}/{part_name(first.part.edition, time)}"
+            path = f"{first.group}/{part_name(first.part.lineage, time)}"
             write_part(folder, path, draft_of(folder, kept))
             result.written += 1
         waiting.subtract(files := [file_of(share.part) for share in batch])
@@ -139,7 +139,7 @@ def batches(shares: Iterable[Share]) -> Iterator[list[Share]]:
             share.is_in_place and (2 * part.nbytes >= PART_BYTES or 2 * part.rows >= PART_ROWS)
         ):
             arrays = [(n, a.dtype, a.shape[1:], part.axes(n)) for n, a in part.arrays.items()]
-            alike[share.group, part.edition, NOTES in part.documents, *arrays].append(share)
+            alike[share.group, part.lineage, NOTES in part.documents, *arrays].append(share)
     for similar in alike.values():
         batch: list[Share] = []
         rows, size = 0, 0.0
@@ -207,20 +207,20 @@ def drop_rows(folder: Folder, unwanted: Sequence[Share]) -> Merged:
     return merge(folder, list(shares.values()))
 
 
-def sort_editions(folder: Folder) -> None:
-    """Leave in each stage's folder the parts of its present edition, all and only those.
+def sort_lineages(folder: Folder) -> None:
+    """Leave in each stage's folder the parts of its present lineage, all and only those.
 
     Our readers find parts in either place. This is for those who read the store with plain Zarr.
     """
     catalogue, snapshot = Catalogue(folder), None
-    for stage, edition in catalogue.stages.items():
+    for stage, lineage in catalogue.stages.items():
         paths, aside = part_paths(folder, stage), f"{REPLACED}/{stage}"
         moves = {
             path: aside
             for path in paths
-            if not path.startswith(aside) and not path.startswith(f"{stage}/{edition.name}")
+            if not path.startswith(aside) and not path.startswith(f"{stage}/{lineage.name}")
         }
-        if any(path.startswith(f"{aside}/{edition.name}") for path in paths):
+        if any(path.startswith(f"{aside}/{lineage.name}") for path in paths):
             snapshot = snapshot or Snapshot(folder, quiet=True)
             chosen = snapshot.chosen(stage)
             used = [chosen.parts[number] for number in np.unique(chosen.part[chosen.readable])]
@@ -229,6 +229,6 @@ def sort_editions(folder: Folder) -> None:
             with suppress(FileNotFoundError):  # unfinished, or moved by another process
                 folder.confirm(f"{path}/{METADATA}")
                 prepare_group(folder, group)
-                name = part_name(edition_of(path), time_of(path) + 1)
+                name = part_name(lineage_of(path), time_of(path) + 1)
                 folder.move_tree(path, f"{group}/{name}", last=[METADATA, RECEIPT])
                 discard(folder, path)

@@ -34,8 +34,8 @@ from .spec import Fingerprint
 Ints = NDArray[np.int64]
 
 # The first columns of every index. docs/store-format.md says what each means.
-HEAD = ("key", "footage", "run", "time", "basis", "digest")
-KEY, FOOTAGE, RUN, TIME, BASIS, DIGEST = range(len(HEAD))
+HEAD = ("key", "footage", "run", "time", "provenance", "digest")
+KEY, FOOTAGE, RUN, TIME, PROVENANCE, DIGEST = range(len(HEAD))
 EMPTY = 0  # the digest of a row that holds nothing
 FILES = (*Fingerprint._fields, "place")  # further columns in the list of videos
 
@@ -43,15 +43,15 @@ INDEX = "_index"
 NOTES = "_notes"
 # Written after the marker and removed before it: it tells a lost marker from an unfinished part.
 RECEIPT = f"{INDEX}/committed"
-PART_NAME = re.compile(r"[0-9a-f]{16}-[0-9]{19}-[0-9a-f]{12}")  # edition, time, random
+PART_NAME = re.compile(r"[0-9a-f]{16}-[0-9]{19}-[0-9a-f]{12}")  # lineage, time, random
 
-# The store's own tables have parts as stages do, all of one edition.
-VIDEOS, FAILURES, OWN_EDITION = "_videos", "_failures", "0" * 16
+# The store's own tables have parts as stages do, all of one lineage.
+VIDEOS, FAILURES, OWN_LINEAGE = "_videos", "_failures", "0" * 16
 REPLACED = "_replaced"  # has a folder a stage, for the parts that readers are not shown
 
 
-def part_name(edition: str, time: int) -> str:
-    return f"{edition}-{time:019d}-{os.urandom(6).hex()}"
+def part_name(lineage: str, time: int) -> str:
+    return f"{lineage}-{time:019d}-{os.urandom(6).hex()}"
 
 
 class Column(NamedTuple):
@@ -143,7 +143,7 @@ class Part:
         self.folder, self.path = folder, path
         self.group, _, self.name = path.rpartition("/")
         self.stage = self.group.removeprefix(f"{REPLACED}/")
-        self.edition, self.time = self.name[:16], int(self.name[17:36])
+        self.lineage, self.time = self.name[:16], int(self.name[17:36])
         self.marker = marker = marker or read_sealed(folder, path)
         self.rows: int = marker["rows"]
         self.arrays = {name: Layout.parse(item) for name, item in sorted(marker["arrays"].items())}

@@ -16,9 +16,8 @@ from .catalogue import Catalogue
 from .encoding import hash64
 from .files import Folder
 from .journal import commit_files, file_of, read_commits
-from .listing import edition_of, list_parts, part_paths
+from .listing import lineage_of, list_parts, part_paths
 from .parts import (
-    BASIS,
     DIGEST,
     EMPTY,
     FAILURES,
@@ -27,7 +26,8 @@ from .parts import (
     HEAD,
     KEY,
     NOTES,
-    OWN_EDITION,
+    OWN_LINEAGE,
+    PROVENANCE,
     RUN,
     TIME,
     VIDEOS,
@@ -38,25 +38,25 @@ from .spec import FRAMES, StageSpec
 from .version1 import Part1, files_of
 
 PART, ROW = len(HEAD), len(HEAD) + 1  # two more columns that say where a row lies
-REMOVAL = 1  # the basis of a row in the list of videos that removes its video
+REMOVAL = 1  # the provenance of a row in the list of videos that removes its video
 _MIX = 0x5851F42D4C957F2D
 
 Flags = NDArray[np.bool_]
 
 
-def basis_of(footage: Ints, digests: Iterable[Ints]) -> Ints:
+def provenance_of(footage: Ints, digests: Iterable[Ints]) -> Ints:
     """What rows were computed from: a hash of the footage and of each input's digest."""
     for digest in digests:
         footage = footage * _MIX + digest  # wraps round
     return footage
 
 
-def failure_basis(edition: str) -> int:
-    return int.from_bytes(bytes.fromhex(edition), signed=True)
+def failure_provenance(lineage: str) -> int:
+    return int.from_bytes(bytes.fromhex(lineage), signed=True)
 
 
 def newest(table: Ints, loses: Callable[[Ints], Flags]) -> Ints:
-    """The winning row for each key and basis, sorted by key. Rows are columns of `table`.
+    """The winning row for each key and provenance, sorted by key. Rows are columns of `table`.
 
     Among those that are not marked by `loses`, the later run wins, so a stale writer cannot undo
     what a newer one did; then the later time. An empty row outranks the row that it copies.
@@ -68,9 +68,11 @@ def newest(table: Ints, loses: Callable[[Ints], Flags]) -> Ints:
         shared = np.r_[same, False] | np.r_[False, same]
         rivals = table[:, order[shared]]
         ties = rivals[PART], rivals[DIGEST] == EMPTY
-        ranks = np.lexsort([*ties, *rivals[[TIME, RUN]], ~loses(rivals), *rivals[[BASIS, KEY]]])
+        ranks = np.lexsort(
+            [*ties, *rivals[[TIME, RUN]], ~loses(rivals), *rivals[[PROVENANCE, KEY]]]
+        )
         order[shared] = order[shared][ranks]
-        bases = table[BASIS, order]
+        bases = table[PROVENANCE, order]
         order = order[np.r_[~same | (bases[1:] != bases[:-1]), True]]
     return table.take(order, axis=1)
 
@@ -112,8 +114,8 @@ class Failure(NamedTuple):
 class Snapshot:
     """The videos that a store knew at one moment, numbered in the order of their keys.
 
-    Stages are listed when first asked for; their rows are matched by basis, so they fit the videos
-    whenever that is. Damaged parts are left out, with a warning unless `quiet`.
+    Stages are listed when first asked for; their rows are matched by provenance, so they fit the
+    videos whenever that is. Damaged parts are left out, with a warning unless `quiet`.
     """
 
     def __init__(self, folder: Folder, quiet: bool = False, may_be_new: bool = False) -> None:
@@ -137,7 +139,7 @@ class Snapshot:
             parts, table = self.videos_in_frames()
         else:
             parts, table = self.rows(VIDEOS)
-            if (removes := table[BASIS] == REMOVAL).any():
+            if (removes := table[PROVENANCE] == REMOVAL).any():
                 self.removals = newest(table[:, removes], _never)
                 table = table[:, ~removes & ~self.is_removed(table)]
         return parts, newest(table, lambda rows: rows[DIGEST] == EMPTY)
@@ -146,7 +148,7 @@ class Snapshot:
         """The rows of `frames` as rows of the list of videos, which their notes can stand for."""
         parts, table = self.rows(FRAMES)
         noted = np.array([NOTES in part.documents for part in parts], bool)
-        table[BASIS] = 0
+        table[PROVENANCE] = 0
         return parts, table if noted.all() else table[:, noted[table[PART]]]
 
     def _warn(self, errors: Iterable[DamageError]) -> None:
@@ -178,22 +180,22 @@ class Snapshot:
         other.videos = self.videos._replace(digest=digest)
         return other
 
-    def editions(self, stage: str) -> list[str]:
-        """The names of all editions of which a stage has parts."""
-        recent = [p.edition for commit in self.commits for p in commit.parts if p.stage == stage]
-        return sorted({*recent, *map(edition_of, part_paths(self.folder, stage))})
+    def lineages(self, stage: str) -> list[str]:
+        """The names of all lineages of which a stage has parts."""
+        recent = [p.lineage for commit in self.commits for p in commit.parts if p.stage == stage]
+        return sorted({*recent, *map(lineage_of, part_paths(self.folder, stage))})
 
-    def edition(self, stage: str) -> str | None:
+    def lineage(self, stage: str) -> str | None:
         found = self.catalogue.stages.get(stage)
-        return OWN_EDITION if stage in (VIDEOS, FAILURES) else found and found.name
+        return OWN_LINEAGE if stage in (VIDEOS, FAILURES) else found and found.name
 
-    def rows(self, stage: str, edition: str | None = None) -> tuple[list[Part], Ints]:
-        """The parts of a stage's present edition, or of another, and all their rows.
+    def rows(self, stage: str, lineage: str | None = None) -> tuple[list[Part], Ints]:
+        """The parts of a stage's present lineage, or of another, and all their rows.
 
         The table has the columns of HEAD, then PART and ROW. Removed videos are in it.
         """
-        edition = edition or self.edition(stage)
-        found = self._load(stage, edition) if edition else []
+        lineage = lineage or self.lineage(stage)
+        found = self._load(stage, lineage) if lineage else []
         last = self._last_key
         kept = [slice(None) if last is None else head[KEY] <= last for _, head in found]
         numbers = [np.arange(part.rows)[rows] for (part, _), rows in zip(found, kept, strict=True)]
@@ -203,16 +205,16 @@ class Snapshot:
             block[:PART], block[PART], block[ROW] = head[:, kept[number]], number, numbers[number]
         return [part for part, _ in found], table
 
-    def _load(self, stage: str, edition: str) -> list[tuple[Part, Ints]]:
+    def _load(self, stage: str, lineage: str) -> list[tuple[Part, Ints]]:
         recent, damaged = [], {}
         for part in (part for commit in self.commits for part in commit.parts):
-            if (part.stage, part.edition) == (stage, edition):
+            if (part.stage, part.lineage) == (stage, lineage):
                 try:
                     with suppress(FileNotFoundError):  # folded, so it is among the parts
                         recent.append((part, part.head()))
                 except DamageError as error:
                     damaged[file_of(part)] = error
-        listing = list_parts(self.folder, stage, edition, self.catalogue.specs.get(stage))
+        listing = list_parts(self.folder, stage, lineage, self.catalogue.specs.get(stage))
         self._warn((damaged := damaged | listing.damaged).values())
         self.damaged |= damaged
         self.unmarked.update(listing.unmarked)
@@ -227,9 +229,9 @@ class Snapshot:
     def was_removed(self, id: str) -> bool:
         return hash64(id) in self.removals[KEY]
 
-    def candidates(self, stage: str, edition: str | None = None) -> tuple[list[Part], Ints]:
+    def candidates(self, stage: str, lineage: str | None = None) -> tuple[list[Part], Ints]:
         """A stage's parts, and its `newest` rows whether or not they count."""
-        parts, table = self.rows(stage, edition)
+        parts, table = self.rows(stage, lineage)
         if self.removals.size:
             table = table[:, ~self.is_removed(table)]
 
@@ -262,24 +264,24 @@ class Snapshot:
             return videos
         inputs = [self.chosen(name) for name in self.catalogue.row_inputs(stage)]
         whole = np.all([chosen.readable for chosen in [self.videos, *inputs]], axis=0)
-        basis = basis_of(self.footage, [chosen.digest for chosen in inputs])
-        return np.where(whole[videos] & (basis[videos] == table[BASIS]), videos, -1)
+        provenance = provenance_of(self.footage, [chosen.digest for chosen in inputs])
+        return np.where(whole[videos] & (provenance[videos] == table[PROVENANCE]), videos, -1)
 
     def chosen(self, stage: str) -> Chosen:
         if stage == VIDEOS:
             return self.videos
-        if (edition := self.edition(stage) or "") not in self._chosen:
+        if (lineage := self.lineage(stage) or "") not in self._chosen:
             parts, table = self.candidates(stage)
             videos = self.videos_of(stage, table) if parts else np.empty(0, np.int64)
-            self._chosen[edition] = _choose(parts, table, videos, len(self.keys))
-        return self._chosen[edition]
+            self._chosen[lineage] = _choose(parts, table, videos, len(self.keys))
+        return self._chosen[lineage]
 
     def have(self, name: str) -> Flags:
         """The videos that have a stage, or an array by its full name."""
         stage, _, short = name.partition("/")
-        if (edition := self.catalogue.stages.get(stage)) and edition.spec.shared:
+        if (lineage := self.catalogue.stages.get(stage)) and lineage.spec.shared:
             return self.videos.readable & (
-                short in edition.tables if short else bool(edition.tables)
+                short in lineage.tables if short else bool(lineage.tables)
             )
         chosen = self.chosen(stage)
         holds = np.array([*(not short or short in part.arrays for part in chosen.parts), False])
@@ -310,9 +312,9 @@ class Snapshot:
         """The parts of failures, and the rows of present stages that have not succeeded since."""
         parts, table = self.candidates(FAILURES)
         videos = positions(self.keys, table[KEY])
-        standing = of_any_stage = table[BASIS] == 0
-        for stage, edition in self.catalogue.stages.items():
-            of_stage = table[BASIS] == failure_basis(edition.name)
+        standing = of_any_stage = table[PROVENANCE] == 0
+        for stage, lineage in self.catalogue.stages.items():
+            of_stage = table[PROVENANCE] == failure_provenance(lineage.name)
             standing = standing | of_stage
             if (cases := (of_stage | of_any_stage) & standing & (videos >= 0)).any():
                 chosen, places = self.chosen(stage), videos[cases]
@@ -324,11 +326,11 @@ class Snapshot:
         """By id, and then in the order in which they happened."""
         parts, table = self.standing_failures()
         table = table[:, table[DIGEST] != EMPTY]
-        stages = {failure_basis(e.name): stage for stage, e in self.catalogue.stages.items()}
+        stages = {failure_provenance(e.name): stage for stage, e in self.catalogue.stages.items()}
         used = np.unique(table[PART]).tolist()
         loaded = self.folder.map(lambda number: (parts[number].ids(), parts[number].notes), used)
         texts = dict(zip(used, loaded, strict=True))
-        rows = table[[PART, ROW, BASIS]].T[np.argsort(table[TIME])].tolist()
+        rows = table[[PART, ROW, PROVENANCE]].T[np.argsort(table[TIME])].tolist()
         found = [
             Failure(texts[p][0][row], stages.get(b), texts[p][1][row][1]) for p, row, b in rows
         ]

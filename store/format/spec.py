@@ -8,8 +8,9 @@ from ...redaction import redact
 from .encoding import hash64
 
 FRAMES = "frames"
-# The names of an array's first axes that readers know: a row of `frames/index`, and a box in it.
-FRAME, SLOT = "frame", "slot"
+# The names of an array's first axes that readers know: a row of `frames/index`, a row of the
+# `index` of a stage that has its own sampling, and a box in either.
+FRAME, SAMPLE, SLOT = "frame", "sample", "slot"
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def differences(old: StageSpec, new: StageSpec) -> list[tuple[str, ...]]:
         found.append((f"the revision of {new.name}", str(old.revision), str(new.revision)))
     for key in dict.fromkeys([*new.settings, *old.settings]):
         values = old.settings.get(key), new.settings.get(key)
-        if values[0] != values[1] and not _same_file(old, new, key):
+        if values[0] != values[1] and not _is_same(old, new, key):
             found.append((key if key == "precision" else f"{new.name}.{key}", *map(repr, values)))
     if not found:
         for key in sorted(old.weights.keys() & new.weights.keys()):
@@ -49,9 +50,12 @@ def differences(old: StageSpec, new: StageSpec) -> list[tuple[str, ...]]:
     return found
 
 
-def _same_file(old: StageSpec, new: StageSpec, key: str) -> bool:
+def _is_same(old: StageSpec, new: StageSpec, key: str) -> bool:
     if key in old.paths and old.paths[key] == new.settings.get(key):
         return True
+    if key == "kind":  # a class may move from a script into a module
+        kinds = [str(spec.settings.get(key)).split(":") for spec in (old, new)]
+        return "__main__" in (kinds[0][0], kinds[1][0]) and kinds[0][1:] == kinds[1][1:]
     if key == "model" and (key in old.weights) != (key in new.weights):
         key = "weights"  # format 1 has no hash of a model's config
     return key in old.weights and old.weights[key] == new.weights.get(key)
@@ -83,7 +87,7 @@ class Source(NamedTuple):
 class Fingerprint(NamedTuple):
     """What tells one state of a video's files from another. 0 stands for unknown."""
 
-    stamp: int = 0  # of sizes and times, which only save reading the files again
+    etag: int = 0  # of sizes and times, which only save reading the files again
     size: int = 0  # bytes of the video
     content: int = 0  # a hash of them
     boxes: int = 0  # a hash of the boxes file

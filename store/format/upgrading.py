@@ -9,7 +9,7 @@ from .catalogue import VERSION, check_target, version_of, write_root
 from .encoding import ensure_group
 from .files import Folder
 from .journal import JOURNAL, write_commit
-from .parts import OWN_EDITION, VIDEOS, Draft, Ints, Part
+from .parts import OWN_LINEAGE, VIDEOS, Draft, Ints, Part
 from .snapshot import PART, ROW, Snapshot, rows_by_part
 from .version1 import files_of
 
@@ -42,5 +42,5 @@ def list_from_frames(folder: Folder, parts: list[Part], table: Ints) -> None:
             time = max(time, part.time)
         if ids and (len(ids) >= 25_000 or number == shares[-1][0]):
             draft = Draft(ids, np.concatenate(heads, 1), {}, notes, np.concatenate(files, 1))
-            write_commit(folder, time, None, [(VIDEOS, OWN_EDITION, draft)])
+            write_commit(folder, time, None, [(VIDEOS, OWN_LINEAGE, draft)])
             ids, notes, heads, files = [], [], [], []

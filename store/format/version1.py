@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...redaction import redact
+from .encoding import Layout
 from .files import Folder
-from .parts import BASIS, FILES, FOOTAGE, HEAD, Ints, Part
+from .parts import FILES, FOOTAGE, HEAD, PROVENANCE, Ints, Part
 from .spec import FRAME, FRAMES, SLOT, StageSpec, place_of
 
 _WITH_FRAMES = 4  # a column that format 2 does without
@@ -18,11 +19,16 @@ def spec_fields(record: Mapping[str, Any]) -> dict[str, Any]:
     """What a stage's record left unsaid."""
     exact = record["settings"].get("model") == "detectron2"
     hints = {"masks": {"whole_pixels": False}} if exact else {}
-    return {"needs": sorted(record["inputs"]), "shared": bool(record["tables"]), "hints": hints}
+    return {
+        "lineage": record["edition"],
+        "needs": sorted(record["inputs"]),
+        "shared": bool(record["tables"]),
+        "hints": hints,
+    }
 
 
 class Part1(Part):
-    """Its `footage` is the stamp that the file had."""
+    """Its `footage` is the etag that the file had."""
 
     def __init__(
         self, folder: Folder, path: str, marker: Mapping[str, Any], spec: StageSpec | None
@@ -34,7 +40,7 @@ class Part1(Part):
     def head(self) -> Ints:
         head = np.delete(self.block(0), _WITH_FRAMES, axis=0)
         if self.stage == FRAMES:
-            head[BASIS] = head[FOOTAGE]
+            head[PROVENANCE] = head[FOOTAGE]
         return head
 
     def came_with_frames(self) -> NDArray[np.bool_]:
@@ -61,6 +67,11 @@ def files_of(part: Part) -> Ints:
     if part.stage != FRAMES:
         return part.files()
     files = np.zeros((len(FILES), part.rows), np.int64)
-    files[FILES.index("stamp")] = part.head()[FOOTAGE]
+    files[FILES.index("etag")] = part.head()[FOOTAGE]
     files[FILES.index("place")] = [place_of(note) for note in part.read_notes()]
     return files
+
+
+def with_dimension_names(table: Layout) -> Layout:
+    """A table's zarr.json gains them in a compaction, while its stage's record stays as it is."""
+    return table._replace(axes=table.axes or ())

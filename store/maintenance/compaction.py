@@ -11,15 +11,16 @@ import numpy as np
 
 from ..errors import ChangedError
 from ..format.catalogue import Catalogue
-from ..format.encoding import METADATA
+from ..format.encoding import METADATA, Layout
 from ..format.files import TEMPORARY, Folder, Url, folder_at
 from ..format.journal import JOURNAL, file_of
 from ..format.listing import committed_so_far
-from ..format.merging import Share, merge, sort_editions
+from ..format.merging import Share, merge, sort_lineages
 from ..format.parts import FAILURES, KEY, REPLACED, VIDEOS, Ints, Part
 from ..format.snapshot import PART, ROW, Flags, Snapshot, positions, rows_by_part
 from ..format.unfinished import Unfinished
 from ..format.upgrading import prepare
+from ..format.version1 import with_dimension_names
 
 
 @dataclass
@@ -40,7 +41,8 @@ def compact(url: Url, grace: float = 3600) -> Compaction:
     folder = folder_at(url)
     stages = [*Catalogue(folder).stages, VIDEOS, FAILURES]
     prepare(folder)
-    sort_editions(folder)
+    sort_lineages(folder)
+    _name_dimensions(Catalogue(folder))
     # Only rows from before the snapshot can be judged by it.
     earlier = committed_so_far(folder, stages)
     snapshot = Snapshot(folder, quiet=True)
@@ -65,6 +67,14 @@ def compact(url: Url, grace: float = 3600) -> Compaction:
     )
 
 
+def _name_dimensions(catalogue: Catalogue) -> None:
+    for stage, lineage in catalogue.stages.items():
+        for name, record in lineage.tables.items():
+            if (layout := Layout.parse(record)).axes is None:
+                metadata = with_dimension_names(layout).metadata(name)
+                catalogue.folder.publish(f"{stage}/{name}/{METADATA}", [metadata])
+
+
 def _shares(snapshot: Snapshot) -> Iterator[Share]:
     """What to keep of every part. Rows that do not count are set aside, if they are kept."""
     listed = snapshot.videos
@@ -78,23 +88,23 @@ def _shares(snapshot: Snapshot) -> Iterator[Share]:
     held = {stage: np.append(np.zeros_like(failed), True) for stage in snapshot.catalogue.stages}
     for stage, present in reversed(snapshot.catalogue.stages.items()):
         found = {
-            edition: snapshot.candidates(stage, edition) for edition in snapshot.editions(stage)
+            lineage: snapshot.candidates(stage, lineage) for lineage in snapshot.lineages(stage)
         }
         lacks = np.append(~snapshot.chosen(stage).readable, False)
-        for edition, (_, table) in found.items():
+        for lineage, (_, table) in found.items():
             waiting: Flags = np.zeros(len(lacks), bool)
             waiting[positions(snapshot.keys, table[KEY])] = True
             waiting &= lacks
             # While a redo is under way, all of it can be undone.
-            under_way = edition != present.name and (waiting[:-1] & ~failed).any()
+            under_way = lineage != present.name and (waiting[:-1] & ~failed).any()
             held[stage] |= waiting | under_way
-        for edition, (parts, table) in found.items():
+        for lineage, (parts, table) in found.items():
             counts = np.zeros(table.shape[1], bool)
-            if edition == present.name:
+            if lineage == present.name:
                 counts = snapshot.videos_of(stage, table) >= 0
             videos = positions(snapshot.keys, table[KEY])
             # Of a video that has no results yet, rows are on their way in, as during a copy.
-            counts |= (edition == present.name) & ~np.append(listed.readable, False)[videos]
+            counts |= (lineage == present.name) & ~np.append(listed.readable, False)[videos]
             aside = held[stage][videos] & ~counts
             places = table[[PART, ROW]]
             groups = {stage: places[:, counts], f"{REPLACED}/{stage}": places[:, aside]}

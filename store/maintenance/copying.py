@@ -13,10 +13,10 @@ from ..format.catalogue import check_target
 from ..format.files import Folder, Url, folder_at
 from ..format.merging import Share, batches, draft_of
 from ..format.parts import (
-    BASIS,
     FILES,
     FOOTAGE,
     KEY,
+    PROVENANCE,
     RUN,
     TIME,
     VIDEOS,
@@ -25,7 +25,7 @@ from ..format.parts import (
     part_name,
     write_part,
 )
-from ..format.snapshot import Flags, Snapshot, basis_of, keys_of, positions, rows_by_part
+from ..format.snapshot import Flags, Snapshot, keys_of, positions, provenance_of, rows_by_part
 from ..format.spec import FRAMES, Fingerprint, Source, StageSpec, differences
 from ..reader import Store
 from ..writer import Proposal, Writer, adopt
@@ -141,8 +141,8 @@ def _copy_from(source: Snapshot, keys: Ints, specs: Collection[str], folder: Fol
         fits = source.chosen(stage).readable[videos] & ~view.chosen(stage).readable[places]
         for ours, theirs in inputs:
             fits &= ours.digest[videos] == theirs.digest[places]
-        basis = basis_of(view.footage, [theirs.digest for _, theirs in inputs])
-        _copy_rows(source, stage, videos[fits], view, basis, writer)
+        provenance = provenance_of(view.footage, [theirs.digest for _, theirs in inputs])
+        _copy_rows(source, stage, videos[fits], view, provenance, writer)
 
     files = source.files()[: FILES.index("place")].T
     for count, video in enumerate(videos[arriving].tolist(), 1):
@@ -163,10 +163,10 @@ def _copy_from(source: Snapshot, keys: Ints, specs: Collection[str], folder: Fol
 
 
 def _copy_rows(
-    source: Snapshot, stage: str, videos: Ints, target: Snapshot, basis: Ints, writer: Writer
+    source: Snapshot, stage: str, videos: Ints, target: Snapshot, provenance: Ints, writer: Writer
 ) -> None:
     """Write the videos' rows straight into parts, as rows of the writer's run."""
-    chosen, edition = source.chosen(stage), target.catalogue.stages[stage].name
+    chosen, lineage = source.chosen(stage), target.catalogue.stages[stage].name
     rows = chosen.row[videos].astype(np.int64)
     shares = [
         Share(chosen.parts[number], rows[places], "")
@@ -175,6 +175,6 @@ def _copy_rows(
     for batch in batches(shares):
         draft = draft_of(source.folder, batch)
         places = positions(target.keys, draft.head[KEY])
-        draft.head[FOOTAGE], draft.head[BASIS] = target.footage[places], basis[places]
+        draft.head[FOOTAGE], draft.head[PROVENANCE] = target.footage[places], provenance[places]
         draft.head[[RUN, TIME]] = writer.run
-        write_part(target.folder, f"{stage}/{part_name(edition, writer.run)}", draft)
+        write_part(target.folder, f"{stage}/{part_name(lineage, writer.run)}", draft)

@@ -32,8 +32,8 @@ def remove(url: Url, ids: Iterable[str]) -> int:
 
     snapshot, void = Snapshot(folder, quiet=True), []
     for stage in [*snapshot.catalogue.stages, FAILURES, VIDEOS]:
-        for edition in snapshot.editions(stage):
-            parts, table = snapshot.rows(stage, edition)
+        for lineage in snapshot.lineages(stage):
+            parts, table = snapshot.rows(stage, lineage)
             removed = snapshot.is_removed(table)
             for number in np.unique(table[PART, removed]).tolist():
                 rows = np.flatnonzero(removed[table[PART] == number])

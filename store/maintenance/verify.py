@@ -33,6 +33,7 @@ from ..format.snapshot import PART, Snapshot, positions
 from ..format.spec import FRAMES
 from ..format.streaming import stream
 from ..format.upgrading import list_from_frames
+from ..format.version1 import with_dimension_names
 from ..writer import Writer
 
 DAMAGED = "damaged: "  # how the cause of such a failure starts
@@ -107,8 +108,8 @@ class _Audit:
         self._bad_tables: list[str] = []
         self._failures: dict[tuple[str, str], str] = {}  # by id and stage
         for stage in [VIDEOS, FAILURES, *snapshot.catalogue.stages]:
-            for edition in snapshot.editions(stage):
-                self._check_rows(stage, edition)
+            for lineage in snapshot.lineages(stage):
+                self._check_rows(stage, lineage)
         with suppress(DamageError):  # found just above
             for id, _, cause in snapshot.failures():
                 if cause.startswith(DAMAGED):
@@ -127,9 +128,9 @@ class _Audit:
         findings.damaged = dict(sorted(findings.damaged.items()))
         findings.faults = list(dict.fromkeys(findings.faults))
 
-    def _check_rows(self, stage: str, edition: str) -> None:
+    def _check_rows(self, stage: str, lineage: str) -> None:
         snapshot = self._snapshot
-        parts, table = snapshot.rows(stage, edition)
+        parts, table = snapshot.rows(stage, lineage)
         for number, part in enumerate(parts):
             name = file_of(part), part.path
             if name in self._passed or not (found := _damaged_rows(part)):
@@ -163,11 +164,15 @@ class _Audit:
 
     def _check_tables(self) -> None:
         catalogue = self._snapshot.catalogue
-        for stage, edition in catalogue.stages.items():
+        for stage, lineage in catalogue.stages.items():
             try:
-                for name, record in edition.tables.items():
+                for name, record in lineage.tables.items():
                     catalogue.table(stage, name)
-                    check_envelope(self._folder, f"{stage}/{name}", Layout.parse(record))
+                    path, layout = f"{stage}/{name}", Layout.parse(record)
+                    try:
+                        check_envelope(self._folder, path, layout)
+                    except DamageError:
+                        check_envelope(self._folder, path, with_dimension_names(layout))
             except DamageError as error:
                 self.findings.faults.append(error.cause)
                 self._bad_tables.append(stage)

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..format.spec import FRAME, SLOT
+from ..errors import StoreError
+from ..format.spec import FRAME, SAMPLE, SLOT
 from ..reader import Record
 
 # Arrays that are computed on reading, with the stored arrays that each needs.
@@ -85,6 +86,8 @@ class Arrangement:
     def _places(self, name: str) -> tuple[NDArray[np.int64], int] | None:
         """Where each entry of a stored array comes from, and how many of its axes that indexes."""
         axes = self._record.axes(name) if self._top or self._clip_length else ()
+        if axes[:2] == (SAMPLE, SLOT):
+            raise StoreError(f"top and clips go by frames/index, but {name} has frames of its own")
         if axes[:2] == (FRAME, SLOT) and (self._clip_length or name != "tracks/slots"):
             return self._nodes, 2
         if axes[:1] == (FRAME,) and self._clip_length:

@@ -17,10 +17,7 @@ from ..format.snapshot import Snapshot, keys_of, positions
 from ..reader import Store
 from ..selecting import left_out_notice, select
 from .arranging import DERIVED, Arrangement, Pending
-from .batches import collate
 from .buffers import LARGE, allocate
-
-__all__ = ["Dataset", "collate"]
 
 Item = dict[str, Any]
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from ..format.spec import Source
+from ..format.spec import SAMPLE, Source
 from ..maintenance.summary import CONFIDENT
 from ..reader import Record
 
@@ -91,7 +91,7 @@ def _spread(count: int, most: int) -> NDArray[np.int64]:
 
 
 def _objects(record: Record, rows: list[int]) -> list[list[dict[str, Any]]]:
-    if "objects/boxes" not in record:
+    if "objects/boxes" not in record or SAMPLE in record.axes("objects/boxes"):
         return [[] for _ in rows]
     boxes, scores, labels, valid = (
         record[f"objects/{name}"] for name in ("boxes", "scores", "labels", "valid")

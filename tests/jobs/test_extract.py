@@ -134,8 +134,8 @@ def test_stages_that_share_a_network_run_a_frame_once(corpus, store, monkeypatch
 def test_a_value_that_is_not_finite_fails_its_video(corpus, store, monkeypatch):
     finish = ShotsStage.finish
 
-    def spoil(self, video):
-        arrays = finish(self, video)
+    def spoil(self, video, gathered):
+        arrays = finish(self, video, gathered)
         arrays["camera"][-1] = np.inf if video.entry.id == "v0001" else 0
         return arrays
 

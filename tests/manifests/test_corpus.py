@@ -175,8 +175,8 @@ def test_any_id_comes_back_as_written(tmp_path_factory, names, delimiter):
 def test_a_small_corpus_imports_nothing_heavy(tmp_path):
     (tmp_path / "m.csv").write_text("path\na.mp4\n")
     code = (
-        "import sys; from vidgraph.manifests import corpus, stamps;"
-        "stamps.stamps(corpus.read_corpus(sys.argv[1:]));"
+        "import sys; from vidgraph.manifests import corpus, etags;"
+        "etags.etags(corpus.read_corpus(sys.argv[1:]));"
         "assert not {'numpy', 'fsspec', 'av', 'PIL'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, tmp_path / "m.csv"], check=True)

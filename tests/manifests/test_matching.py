@@ -7,8 +7,8 @@ import pytest
 
 from vidgraph.manifests.corpus import read_corpus
 from vidgraph.manifests.errors import ManifestError
+from vidgraph.manifests.etags import etags
 from vidgraph.manifests.samples import sample_folder
-from vidgraph.manifests.stamps import stamps
 
 
 def match(root, name, text, files=(), **options):
@@ -19,10 +19,8 @@ def match(root, name, text, files=(), **options):
     (root / name).write_text(text)
     entries = read_corpus([str(root / name)], videos=str(root / "v"), **options)
     return {
-        e.id: None
-        if isinstance(stamp, str)
-        else (e.path.removeprefix(f"{root}/v/"), e.start, e.end)
-        for e, stamp in zip(entries, stamps(entries), strict=True)
+        e.id: None if isinstance(etag, str) else (e.path.removeprefix(f"{root}/v/"), e.start, e.end)
+        for e, etag in zip(entries, etags(entries), strict=True)
     }
 
 

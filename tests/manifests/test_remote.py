@@ -9,7 +9,7 @@ from vidgraph.manifests.boxes import read_boxes
 from vidgraph.manifests.corpus import read_corpus
 from vidgraph.manifests.entry import Entry
 from vidgraph.manifests.errors import ManifestError
-from vidgraph.manifests.stamps import stamps
+from vidgraph.manifests.etags import etags
 
 
 def put(url, data=b"x"):
@@ -32,12 +32,12 @@ def test_a_corpus_on_s3():
     entries = read_corpus([f"{root}/v/"])
     assert [entry.id for entry in entries] == [*(f"{i:02d}" for i in range(16)), "take"]
 
-    before = stamps(entries)  # from a listing, where a single stamp comes from asking
-    assert not any(isinstance(stamp, str) for stamp in before) and stamps(entries[:1]) == before[:1]
+    before = etags(entries)  # from a listing, where a single etag comes from asking
+    assert not any(isinstance(etag, str) for etag in before) and etags(entries[:1]) == before[:1]
     put(f"{root}/v/03.mp4", b"y")
     put(f"{root}/v/take/2.png", b"y")
-    after = stamps([*entries, Entry("gone", f"{root}/v/gone.mp4")])
-    assert [i for i, stamp in enumerate(before) if stamp != after[i]] == [3, 16]
+    after = etags([*entries, Entry("gone", f"{root}/v/gone.mp4")])
+    assert [i for i, etag in enumerate(before) if etag != after[i]] == [3, 16]
     assert after[-1].endswith("gone.mp4: no such file")
 
     put(f"{root}/lists/m.csv", b"path,boxes\n../v/07.mp4,07.txt\n")

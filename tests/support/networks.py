@@ -7,10 +7,9 @@ import pytest
 import torch
 
 from support.footage import sample
+from vidgraph import read_frames
 from vidgraph.extractors.errors import ModelError
-from vidgraph.extractors.runtime.device import Device
-from vidgraph.extractors.runtime.weights import timm_file
-from vidgraph.pipeline.video.sources import read_frames
+from vidgraph.extractors.runtime.timm_files import timm_file
 
 
 def published(model):
@@ -21,14 +20,6 @@ def published(model):
         if model.startswith("resnet"):
             raise
         pytest.skip(str(error))
-
-
-def saving_device(precision):
-    """A CPU on which layers go by tiles and skip zeros."""
-    device = Device.choose("cpu", precision)
-    if not device.bound_by_arithmetic:
-        pytest.skip("this processor runs direct convolutions in this type")
-    return device
 
 
 @cache

@@ -3,8 +3,6 @@
 import numpy as np
 
 from vidgraph.extractors.tracking.appearance import BANDS, WIDTH
-from vidgraph.manifests.entry import Entry
-from vidgraph.pipeline.stage import Video
 from vidgraph.pipeline.stages.tracks import TracksSettings, TracksStage
 
 
@@ -51,7 +49,7 @@ def resampled(arrays, frames):
 
 def linked(arrays, **settings):
     stage = TracksStage("tracks", TracksSettings(**settings), "auto")
-    return stage.finish(Video(Entry("", ""), {name: arrays[name] for name in stage.needs}))
+    return stage.compute({name: arrays[name] for name in stage.needs})
 
 
 def ids_of(arrays, ids, who):

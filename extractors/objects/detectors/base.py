@@ -33,6 +33,9 @@ class Encoded(Protocol):
     def detect(self) -> Candidates:
         """Run the detection heads."""
 
+    def heads(self, boxes: Tensor) -> list[Tensor]:
+        """What the heads give, before anything is ranked: to compare two builds of a detector."""
+
     def features(self, boxes: Tensor) -> Tensor:
         """(B, N, D): the RoI-aligned feature of each of the (B, N, 4) boxes."""
 

@@ -8,6 +8,7 @@ from torch import Tensor, fx, nn
 from ...runtime.device import Device
 from ..kernels import FusedConv
 from ..patterns import convert_for, layer_of
+from .processor import is_bound_by_arithmetic
 from .winograd import WinogradConv
 
 Coding = tuple[float, int]  # a uint8 q stands for (q - zero) * step
@@ -104,7 +105,7 @@ def _worth_coding(graph: fx.Graph) -> list[fx.Node]:
     shortcuts = [node for node in convs if layer_of(node).activation == "none"]
     starts = [[each.args[0] for each in convs].index(node.args[0]) for node in shortcuts]
     device = layer_of(convs[0]).device
-    if device.dtype != torch.bfloat16 or not device.bound_by_arithmetic:
+    if device.dtype != torch.bfloat16 or not is_bound_by_arithmetic(device):
         return convs[starts[-3] :]
     # In bfloat16, going by tiles and skipping the last stage's zeros both take less time.
     return [n for n in convs[starts[-3] : starts[-1]] if not isinstance(layer_of(n), WinogradConv)]

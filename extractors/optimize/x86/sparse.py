@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ...runtime.device import Device
 from ..kernels import ACTIVATIONS, FusedConv, FusedLinear
+from .processor import is_bound_by_arithmetic
 
 DENSEST = 0.6  # with a greater share of values that are not zero, the dense product is as fast
 SAMPLE = 61  # pixels that show the share
@@ -27,7 +28,7 @@ class SparseProduct:
         self._weight, self._bias, self._stride = weight, bias.float(), stride
         self._activation, self._is_shared = activation, device.together > 1
         self._verdict: bool | None = False  # None while each input is to be looked at
-        if device.bound_by_arithmetic and weight.shape[0] % 128 == weight.shape[1] % 64 == 0:
+        if is_bound_by_arithmetic(device) and weight.shape[0] % 128 == weight.shape[1] % 64 == 0:
             from .loops.sparse_steps import can_multiply
 
             self._verdict = None if can_multiply(weight.dtype) else False

@@ -17,6 +17,7 @@ from torch.nn import functional as F
 from ...runtime.device import Device
 from ..kernels import ACTIVATIONS, FusedConv
 from .loops import WIDTH
+from .processor import is_bound_by_arithmetic
 
 TILE, TERMS = 4, 36  # pixels along a tile's side; products for a tile
 POINTS = np.array([1, 0, -1, 2, -0.5])  # they add less rounding error than with (2, -2)
@@ -29,7 +30,7 @@ def suits_winograd(conv: Any, device: Device) -> bool:
     shape = conv.kernel_size, conv.stride, conv.padding, conv.dilation, conv.groups
     sides = conv.in_channels, conv.out_channels
     return (
-        device.bound_by_arithmetic
+        is_bound_by_arithmetic(device)
         and shape == ((3, 3), (1, 1), (1, 1), (1, 1), 1)
         and all(channels >= LEAST_CHANNELS and channels % WIDTH == 0 for channels in sides)
     )

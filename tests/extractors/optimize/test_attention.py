@@ -4,6 +4,8 @@ from torch.nn import functional as F
 
 from vidgraph.extractors.optimize.attention import attend, with_fast_attention
 
+pytestmark = pytest.mark.usefixtures("any_x86")
+
 
 @pytest.mark.parametrize(("queries", "keys"), [(5, 7), (100, 450), (600, 450)])
 def test_attention_in_half_precision_matches_float32(queries, keys):

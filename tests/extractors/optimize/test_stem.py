@@ -22,7 +22,7 @@ def stems(precision):
 @pytest.mark.parametrize("onednn", [True, False])
 def test_it_equals_the_stock_stem_at_odd_and_even_sizes(onednn, monkeypatch):
     if not onednn:
-        monkeypatch.setattr(Device, "onednn", False)
+        monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: False)
     ours, stock = stems("float32")
     for size in ((1, 1), (2, 5), (7, 8), (30, 3), (21, 22)):
         pixels = torch.randint(256, (2, 3, *size), dtype=torch.uint8)

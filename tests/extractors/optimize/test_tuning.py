@@ -26,7 +26,7 @@ def no_grad():
 @pytest.fixture(params=["oneDNN", "plain"])
 def device(request, monkeypatch):
     if request.param == "plain":  # the code that a GPU or an Arm processor runs
-        monkeypatch.setattr(Device, "onednn", False)
+        monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: False)
     return Device.choose("cpu", "float32")
 
 

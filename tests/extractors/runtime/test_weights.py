@@ -10,12 +10,11 @@ from safetensors.torch import save_file
 from torch import nn
 
 from vidgraph.extractors.errors import ModelError
+from vidgraph.extractors.runtime.timm_files import DEFAULT_TAGS, timm_file
 from vidgraph.extractors.runtime.weights import (
-    DEFAULT_TAGS,
     digest,
     load_exactly,
     read_checkpoint,
-    timm_file,
     url_file,
 )
 
@@ -91,7 +90,9 @@ def test_cached_weights_are_found_without_torch_or_the_network(monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     script = """
 import sys
-from vidgraph.extractors.runtime.weights import hub_file, timm_file
+from vidgraph.extractors.runtime.timm_files import timm_file
+from vidgraph.extractors.runtime.timm_files import DEFAULT_TAGS, timm_file
+from vidgraph.extractors.runtime.weights import hub_file
 for name in ("resnet18.a1_in1k", "resnet18"):
     print(timm_file(name, None), "torch" in sys.modules)
 hub_file("nobody/nothing", "model.safetensors")

@@ -18,7 +18,7 @@ from support.commands import (
     write_corpus,
 )
 from support.shapes import shapes_detector
-from vidgraph.jobs.runners.ray_actors import Seat, seats
+from vidgraph.jobs.runners.ray_actors import Placement, placements
 from vidgraph.jobs.runners.ray_session import private_home
 
 
@@ -27,10 +27,14 @@ def test_one_worker_a_gpu_and_none_on_dead_or_empty_nodes():
         return {"NodeID": name, "Alive": alive, "Resources": resources}
 
     nodes = [node("head"), node("g", CPU=12, GPU=2), node("c", CPU=20), node("x", False, CPU=4)]
-    gpus = [Seat("g", 0, 6, 1), Seat("g", 1, 6, 1)]
-    assert seats(nodes, None, None) == [*gpus, Seat("c", 0, 10, 0), Seat("c", 1, 10, 0)]
-    assert seats(nodes, "cuda", None) == gpus
-    assert len(seats(nodes, "cpu", 4)) == 3 + 5
+    gpus = [Placement("g", 0, 6, 1), Placement("g", 1, 6, 1)]
+    assert placements(nodes, None, None) == [
+        *gpus,
+        Placement("c", 0, 10, 0),
+        Placement("c", 1, 10, 0),
+    ]
+    assert placements(nodes, "cuda", None) == gpus
+    assert len(placements(nodes, "cpu", 4)) == 3 + 5
 
 
 def test_local_ray_gives_the_same_store_and_stays_on_loopback(tmp_path):

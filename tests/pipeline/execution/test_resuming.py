@@ -14,8 +14,7 @@ from examples.world.clips import write_video
 from support.commands import assert_same, gone, run, stored, wait_for
 from support.s3 import new_bucket
 from support.shapes import shape_frames, shapes_detector
-from vidgraph.pipeline.execution import worker
-from vidgraph.pipeline.stage import Stage
+from vidgraph.pipeline.execution import batching, worker
 from vidgraph.pipeline.stages.appearance import AppearanceStage
 from vidgraph.store.format.unfinished import Unfinished
 
@@ -33,13 +32,13 @@ main()
 @pytest.fixture
 def recorded(monkeypatch):
     """How many frames or windows each stage has computed in this process."""
-    counts, record = Counter(), Stage.record
+    counts, keep = Counter(), batching._keep
 
-    def counting(stage, *arguments):
-        counts[stage.name] += 1
-        record(stage, *arguments)
+    def counting(stage, items, results):
+        counts[stage] += len(items)
+        keep(stage, items, results)
 
-    monkeypatch.setattr(Stage, "record", counting)
+    monkeypatch.setattr(batching, "_keep", counting)
     return counts
 
 
@@ -59,7 +58,7 @@ def test_a_killed_video_goes_on_from_its_saved_results(tmp_path, recorded):
     job = psutil.Popen(
         [sys.executable, "-P", "-c", SHORT_TURNS, "extract", video, "-o", store, *options]
     )
-    wait_for(lambda: len(list(store.glob("_unfinished/*/[!.]*"))) >= 7)
+    wait_for(lambda: len(list(store.glob("_unfinished/*/[!.]*"))) >= 15)
     children = job.children()
     job.kill()
     job.wait()
@@ -79,7 +78,7 @@ def test_a_killed_video_goes_on_from_its_saved_results(tmp_path, recorded):
     assert not list(store.glob("_unfinished/*/"))
 
 
-@pytest.mark.parametrize(("step", "repeated"), [("consume", 0), ("finish", 64)])
+@pytest.mark.parametrize(("step", "repeated"), [("compute", 0), ("finish", 64)])
 def test_a_retry_keeps_saved_results_unless_they_were_at_fault(
     tmp_path, recorded, monkeypatch, step, repeated
 ):
@@ -88,10 +87,10 @@ def test_a_retry_keeps_saved_results_unless_they_were_at_fault(
     options |= {"only": "appearance", "commit_every": 0}
     sound = getattr(AppearanceStage, step)
 
-    def failing(stage, given):
+    def failing(stage, *given):
         if recorded["appearance"] >= 32:
             raise MemoryError
-        return sound(stage, given)
+        return sound(stage, *given)
 
     with monkeypatch.context() as patch:
         patch.setattr(worker, "TURN_SECONDS", 0.002)
@@ -103,7 +102,7 @@ def test_a_retry_keeps_saved_results_unless_they_were_at_fault(
 
 
 @pytest.mark.parametrize("remote", [False, True])
-def test_pieces_serve_only_their_own_video_and_basis(tmp_path, remote):
+def test_pieces_serve_only_their_own_video_and_provenance(tmp_path, remote):
     url = f"{new_bucket()}/store" if remote else tmp_path
     Unfinished(url).save("../a", "x", {"x/y": torch.arange(3).numpy()})
     pieces = Unfinished(url)

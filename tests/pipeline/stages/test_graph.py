@@ -4,8 +4,7 @@ import pytest
 from support.scenes import linked, moving, resampled, scene
 from vidgraph.extractors.errors import ModelError
 from vidgraph.extractors.graphs.motion import MOTION
-from vidgraph.manifests.entry import Entry
-from vidgraph.pipeline.stage import Runtime, Video
+from vidgraph.pipeline.runtime import Runtime
 from vidgraph.pipeline.stages.graph import GraphSettings, GraphStage
 
 LABELS = ["person", "bicycle", "object"]
@@ -16,9 +15,10 @@ def graph_of(arrays):
     """The stage's arrays; "told" has the spans with true objects and named predicates."""
     tracks = {f"tracks/{name}": array for name, array in linked(arrays).items()}
     stage = GraphStage("graph", GraphSettings(), "auto")
-    stage.setup(Runtime({"labels": LABELS}))
+    stage.runtime = Runtime({"labels": LABELS})
+    stage.setup()
     known = {**arrays, **tracks, "frames/size": np.array([640, 480])}
-    graph = stage.finish(Video(Entry("", ""), {name: known[name] for name in stage.needs}))
+    graph = stage.compute({name: known[name] for name in stage.needs})
     who = dict(zip(tracks["tracks/ids"].flat, arrays["who"].flat, strict=True))
     names = stage.vocabulary()["predicates"]
     told = [(who[s], names[p], who[o], a, b) for s, p, o, a, b in graph["spans"].tolist()]

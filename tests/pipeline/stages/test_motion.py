@@ -5,12 +5,11 @@ from torch.nn.functional import cosine_similarity
 from torchvision import models
 
 from support.shapes import shape_frames
-from support.stages import ready, run, video_of
+from support.stages import batcher_of, begin, ready, results, run, timeline_of
 from vidgraph.extractors.embeddings.motion_files import NETWORKS
 from vidgraph.extractors.errors import ModelError
 from vidgraph.extractors.objects.detectors.files import TORCHVISION_URL
-from vidgraph.pipeline.stage import Batch
-from vidgraph.pipeline.stages.motion import MotionStage, windows
+from vidgraph.pipeline.stages.motion import MotionStage
 
 
 def seeded(name, folder, **options):
@@ -47,21 +46,21 @@ def test_features_equal_stock(name, length, classifier, tmp_path):
 
 
 def test_windows_go_by_time_and_stay_inside_the_segment():
-    timeline = video_of(np.zeros((40, 1, 1, 3)), [100, 120, 139], fps=30, first=100).timeline
+    timeline = timeline_of(np.zeros((40, 1, 1, 3)), fps=30, first=100)
     expected = [[100, 100, 100, 102], [116, 118, 120, 122], [135, 137, 139, 139]]
-    assert windows(timeline, 4, 15).tolist() == expected
-    assert windows(video_of(np.zeros((1, 1, 1, 3))).timeline, 3, 15).tolist() == [[0, 0, 0]]
+    assert timeline.windows(np.array([100, 120, 139]), 4, 15).tolist() == expected
+    assert timeline_of(np.zeros((1, 1, 1, 3))).windows(np.array([0]), 3, 15).tolist() == [[0, 0, 0]]
 
 
 def test_frames_are_forgotten_and_batching_changes_nothing(tmp_path):
     stage = ready(MotionStage, seeded("s3d", tmp_path)[1] | {"size": 32}, "auto")
     pixels, _ = shape_frames(150, (48, 48))
     how = {"sampled": [0, 0, 30, 36, 80, 149, 60], "fps": 15}
-    video, held = video_of(pixels, **how), []
-    for number in stage.wanted(video).tolist():
-        stage.consume(Batch(torch.from_numpy(pixels[[number]]), [video], [number]))
-        held.append(len(video.notes["stage"].frames))
-    features = stage.finish(video)["features"]
+    (work, frames), batcher, held = begin(stage, pixels, **how), batcher_of(stage, 1), []
+    for frame in frames:
+        batcher.add(work, frame)
+        held.append(len(work.windows["stage"]._frames))
+    features = results(stage, work, batcher)["features"]
     assert max(held) < 16
     assert len(np.unique(features, axis=0)) == 6
     np.testing.assert_array_equal(features, run(stage, pixels, batch=50, **how)["features"])

@@ -1,19 +1,17 @@
+import re
 import subprocess
 import sys
 from functools import cache
 
 import numpy as np
 import pytest
-import torch
 
 from examples.world.shapes import KINDS
 from support.shapes import shape_frames, shapes_detector
-from support.stages import ready, run, video_of
+from support.stages import batcher_of, begin, ready, results, run
 from vidgraph.extractors.errors import ModelError
 from vidgraph.extractors.objects.boxes import iou
 from vidgraph.extractors.objects.detectors import files
-from vidgraph.pipeline.errors import VideoError
-from vidgraph.pipeline.stage import Batch
 from vidgraph.pipeline.stages.objects import ObjectsSettings, ObjectsStage
 from vidgraph.store.masks import paste
 
@@ -63,7 +61,11 @@ def test_a_threshold_keeps_the_least_count():
 def test_repeated_frames_are_run_once_and_stored_in_each_place():
     pixels, _ = shape_frames(3)
     sampled = [10, 10, 12, 11, 12]
-    assert shapes_stage().wanted(video_of(pixels, sampled, first=10)).tolist() == [10, 11, 12]
+    assert [frame.number for frame in begin(shapes_stage(), pixels, sampled, first=10)[1]] == [
+        10,
+        11,
+        12,
+    ]
     each, repeated = (
         run(shapes_stage(), pixels),
         run(shapes_stage(), pixels, sampled=sampled, first=10),
@@ -91,16 +93,19 @@ def test_given_boxes_replace_detection(tmp_path):
 def test_videos_with_and_without_given_boxes_share_a_batch(tmp_path):
     pixels, _ = shape_frames(1)
     (tmp_path / "gt.txt").write_text("1,1,5,5,20,20,1\n")
-    stage, videos = shapes_stage(), [video_of(pixels), video_of(pixels, boxes=tmp_path / "gt.txt")]
-    stage.consume(Batch(torch.from_numpy(pixels.repeat(2, 0)), videos, [0, 0]))
-    assert [stage.finish(video)["valid"].sum() for video in videos] == [20, 1]
+    stage, batcher = shapes_stage(), batcher_of(shapes_stage(), 2)
+    videos = [begin(stage, pixels), begin(stage, pixels, boxes=tmp_path / "gt.txt")]
+    for work, [frame] in videos:
+        batcher.add(work, frame)
+    assert [results(stage, work, batcher)["valid"].sum() for work, _ in videos] == [20, 1]
 
 
 def test_too_many_given_boxes_that_cannot_be_ranked_fail_the_video(tmp_path):
     path = tmp_path / "gt.txt"
     path.write_text("".join(f"2,{i},{i},5,20,20,1\n" for i in range(23)))
-    with pytest.raises(VideoError, match=r"gt\.txt, frame 2.*objects\.count to 23"):
-        unloaded().wanted(video_of(np.zeros((2, 8, 8, 3)), boxes=str(path)))
+    work, frames = begin(unloaded(), np.zeros((2, 8, 8, 3)), boxes=str(path))
+    assert re.search(r"gt\.txt, frame 2.*objects\.count to 23", work.failures["objects"])
+    assert not frames
 
 
 def test_detr_is_the_default_and_takes_another_networks_features():

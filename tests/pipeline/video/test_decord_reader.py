@@ -2,7 +2,9 @@ import decord
 import numpy as np
 import pytest
 
+import vidgraph
 from support.awkward import awkward, read_barcode
+from vidgraph.pipeline.video.pyav_reader import PyAVReader
 from vidgraph.pipeline.video.sources import Renumbered, open_video
 
 
@@ -25,9 +27,14 @@ def test_a_file_that_decord_misreads_never_reaches_it(name):
         assert reader.decoder == "pyav"
 
 
-def test_a_wrong_frame_hands_the_video_to_pyav(monkeypatch):
-    honest = decord.VideoReader.__getitem__
-    monkeypatch.setattr(decord.VideoReader, "__getitem__", lambda self, n: honest(self, n + 1))
+def test_pyav_decodes_none_of_the_frames_that_decord_gives(monkeypatch):
+    monkeypatch.delattr(PyAVReader, "_decode")
+    frames = vidgraph.read_frames(awkward("h264_bframes.mp4"), count=3, decoder="decord")
+    assert [read_barcode(pixels) for pixels in frames.pixels] == frames.index.tolist()
+
+
+def test_a_failure_of_decord_hands_the_video_to_pyav(monkeypatch):
+    monkeypatch.setattr(decord.VideoReader, "__getitem__", lambda self, n: [][n])
     with open_video(awkward("h264_bframes.mp4"), decoder="decord") as reader:
         with pytest.raises(Renumbered):
             next(reader.frames([10]))

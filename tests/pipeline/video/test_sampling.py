@@ -57,10 +57,8 @@ def test_exactly_one_rule_is_set():
 
 
 def test_the_stage_reports_source_numbers_and_times_for_a_segment():
-    stage = FramesStage("frames", FramesSettings(step=4), "auto")
-    numbers = np.arange(50, 60)
+    stage, numbers = FramesStage(sampling=FramesSettings(step=4)), np.arange(50, 60)
     video = Video(Entry("clip", "clip.mp4"))
-    sampled = stage.sample(numbers, numbers / 25)
-    video.timeline = Timeline((320, 180), numbers, numbers / 25, sampled, "pyav")
-    arrays = {name: array.tolist() for name, array in stage.finish(video).items()}
+    video.timeline = Timeline((320, 180), numbers, numbers / 25, "pyav")
+    arrays = {name: array.tolist() for name, array in stage.finish(video, {}).items()}
     assert arrays == {"index": [50, 54, 58], "time": [2, 2.16, 2.32], "size": [320, 180]}

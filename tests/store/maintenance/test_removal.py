@@ -20,7 +20,7 @@ from vidgraph.store.maintenance.verify import verify
 from vidgraph.store.writer import Writer
 
 
-def test_videos_go_in_one_step_and_leave_no_trace_in_any_edition(tmp_path):
+def test_videos_go_in_one_step_and_leave_no_trace_in_any_lineage(tmp_path):
     written = make_store(tmp_path, ["kept", "secret"], stages=SMALL, failures={"secret": "x"})
     declare(tmp_path, [replace(specs()[0], settings={})])
     commit_video(tmp_path, "secret", seed=1)

@@ -10,18 +10,16 @@ from timm.models.resnet import BasicBlock, Bottleneck, ResNet
 from torch import Tensor, nn
 
 from ....errors import ModelError
-from ....optimize.cuda_graphs import Replayed
-from ....optimize.dead_leaves import dead_leaves
-from ....optimize.stem import PixelStem
-from ....optimize.tuning import tune
-from ....optimize.x86.quantization import quantize
+from ....optimize.detr import tune_backbone, tune_transformer
 from ....runtime.device import Device
-from ....runtime.preprocessing import resize
+from ....runtime.preprocessing import Normalize, resize
 from ....runtime.weights import load_exactly, read_checkpoint
 from ...pooling import roi_mean
 from ..base import Candidates, FeatureMap
 from .files import detr_config, detr_labels, detr_weights
 from .transformer import DetrTransformer
+
+Transformer = Callable[[Tensor], tuple[Tensor, ...]]
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -81,19 +79,22 @@ class Detr:
         resnet = _resnet_for(state, self.stride)
         transformer = DetrTransformer(config, resnet.num_features, len(detr_labels(model)))
         load_exactly(nn.ModuleDict({"backbone": resnet, "transformer": transformer}), state, path)
-        transformer.tune(device)
-        self.stem = PixelStem(resnet, MEAN, STD, device)
-        trunk: Any = tune(Trunk(resnet), device)
-        self.trunk = trunk
-        self.transformer = Replayed(transformer)
-        if device.precision == "int8":
-            pictures = torch.from_numpy(dead_leaves(4, 320, 320)).permute(0, 3, 1, 2)
-            quantize(trunk, self.stem(pictures))
+        resnet.eval().requires_grad_(False)
+        transformer.requires_grad_(False)
+        self.transformer: Transformer
+        if device.optimize:
+            self.backbone = tune_backbone(resnet, Trunk(resnet), MEAN, STD, device)
+            self.transformer = tune_transformer(transformer, device)
+        else:
+            stem = resnet.conv1, resnet.bn1, resnet.act1, resnet.maxpool
+            normalize = Normalize(MEAN, STD, torch.float32)
+            self.backbone = nn.Sequential(normalize, *stem, Trunk(resnet)).to(device.torch)
+            self.transformer = transformer.to(device.torch)
 
     def encode(self, pixels: Tensor) -> "DetrEncoded":
         _, height, width, _ = pixels.shape
         size = input_size(height, width, self.size)
-        early, late = self.trunk(self.stem(resize(pixels, size)))
+        early, late = self.backbone(resize(pixels, size))
         x, y = size[1] / width, size[0] / height
         return DetrEncoded(
             FeatureMap(early, (x / 8, y / 8)),
@@ -107,7 +108,7 @@ class Detr:
 class DetrEncoded:
     early: FeatureMap
     late: FeatureMap
-    transformer: Replayed
+    transformer: Transformer
     frame_size: tuple[int, int]  # width, height
 
     def detect(self) -> Candidates:
@@ -119,6 +120,9 @@ class DetrEncoded:
         corners[..., 0::2] *= self.frame_size[0]
         corners[..., 1::2] *= self.frame_size[1]
         return Candidates(corners, scores, labels.gather(1, order))
+
+    def heads(self, boxes: Tensor) -> list[Tensor]:
+        return list(self.transformer(self.late.values))
 
     def features(self, boxes: Tensor) -> Tensor:
         return roi_mean(self.late, boxes).flatten(2)

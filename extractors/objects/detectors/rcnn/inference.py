@@ -123,6 +123,12 @@ class RcnnFrames:
             pad_sequence(labels, batch_first=True),
         )
 
+    def heads(self, boxes: Tensor) -> list[Tensor]:
+        boxes = boxes * self.factors
+        logits = torch.cat([logits.flatten() for logits, _, _ in self.model.rpn(self)])
+        masks = [self.model.mask_logits(self, boxes)] if self.model.has_masks else []
+        return [logits, *self.model.classify(self, boxes), *masks]
+
     def features(self, boxes: Tensor) -> Tensor:
         return self.model.features(self, boxes * self.factors)
 

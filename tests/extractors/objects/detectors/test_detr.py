@@ -15,7 +15,7 @@ from vidgraph.extractors.objects.detectors.detr.detector import Detr, input_size
 from vidgraph.extractors.objects.detectors.detr.files import detr_labels, detr_weights
 from vidgraph.extractors.optimize.x86.quantization import Int8Conv
 from vidgraph.extractors.runtime.device import Device
-from vidgraph.extractors.runtime.weights import timm_file
+from vidgraph.extractors.runtime.timm_files import timm_file
 
 MODEL, SIZE = "facebook/detr-resnet-50", 480
 
@@ -77,7 +77,7 @@ def test_a_folder_that_transformers_saved(tmp_path, backbone, original_names):
     int8, expected = Device.choose("cpu", "int8"), ours.encode(real_frames()).late.values
     for device in (int8, replace(int8, dtype=torch.float32)):  # the second has no bfloat16
         coarse = Detr(str(tmp_path), None, 96, device)
-        assert any(isinstance(layer, Int8Conv) for layer in coarse.trunk.children())
+        assert any(isinstance(layer, Int8Conv) for layer in coarse.backbone.modules())
         found = coarse.encode(real_frames()).late.values
         assert (found - expected).norm() < 0.1 * expected.norm()
 

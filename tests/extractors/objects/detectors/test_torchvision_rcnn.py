@@ -47,7 +47,7 @@ def test_half_precision_finds_the_same_things(device):
         pytest.skip("needs a GPU")
     pixels, _ = shape_frames(6, (160, 120))
     exact = run(ready(ObjectsStage, shapes_detector()), pixels)
-    half = run(ready(ObjectsStage, shapes_detector(), "auto", device), pixels, device=device)
+    half = run(ready(ObjectsStage, shapes_detector(), "auto", device), pixels)
     assert_same_things(half, exact)
 
 
@@ -104,5 +104,5 @@ def test_a_wrapped_checkpoint_loads_and_a_diverged_one_is_not_taken_for_an_empty
     stage = ready(
         ObjectsStage, shapes_detector() | {"objects.weights": str(tmp_path / "last.ckpt")}
     )
-    with pytest.raises(FloatingPointError, match="not finite"):
+    with pytest.raises(AssertionError, match="proposals are not finite"):
         run(stage, shape_frames(1)[0])

@@ -6,8 +6,10 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from support.networks import saving_device
 from vidgraph.extractors.optimize.x86.sparse import SAMPLE, SparseConv, SparseLinear
+from vidgraph.extractors.runtime.device import Device
+
+pytestmark = pytest.mark.usefixtures("any_x86")
 
 BOUNDS = [("float32", 1e-5), ("auto", 0.01)]
 
@@ -22,7 +24,7 @@ def thin(share, *shape):
 def test_skipping_zeros_changes_no_product(inputs, share, precision, bound):
     torch.manual_seed(0)
     weight, bias = torch.randn(256, inputs), torch.randn(256)
-    layer = SparseLinear(weight, bias, "relu", saving_device(precision))
+    layer = SparseLinear(weight, bias, "relu", Device.choose("cpu", precision))
     for rows in ((2, 37), (1,), (0,)):
         x = thin(share, *rows, inputs)
         found, expected = layer(x), F.linear(x, weight, bias).relu()
@@ -34,7 +36,11 @@ def test_skipping_zeros_changes_no_product(inputs, share, precision, bound):
 @pytest.mark.parametrize("seed", range(24))
 @torch.no_grad()
 def test_skipping_zeros_changes_no_convolution(seed, precision, bound):
-    rng, _, device = np.random.default_rng(seed), torch.manual_seed(seed), saving_device(precision)
+    rng, _, device = (
+        np.random.default_rng(seed),
+        torch.manual_seed(seed),
+        Device.choose("cpu", precision),
+    )
     side, stride = [(1, 1), (1, 2), (3, 1), (3, 2), (5, 3)][seed % 5]
     conv = nn.Conv2d(64 * int(rng.integers(1, 3)), 1024, side, stride, side // 2)
     name = ["none", "relu", "gelu"][seed % 3]
@@ -54,7 +60,9 @@ def test_skipping_zeros_changes_no_convolution(seed, precision, bound):
 
 @pytest.mark.parametrize("precision", ["float32", "auto"])
 def test_a_misleading_sample_and_a_nan_lose_nothing(precision):
-    layer = SparseLinear(torch.ones(256, 64), torch.zeros(256), "relu", saving_device(precision))
+    layer = SparseLinear(
+        torch.ones(256, 64), torch.zeros(256), "relu", Device.choose("cpu", precision)
+    )
     x = torch.ones(3 * SAMPLE, 64)
     x[::3], x[5, 63] = 0, torch.nan
     expected = x.sum(1, keepdim=True).expand(-1, 256)

@@ -5,9 +5,11 @@ import pytest
 import torch
 from torch import nn
 
-from support.networks import saving_device
 from vidgraph.extractors.optimize.tuning import tune
 from vidgraph.extractors.optimize.x86 import winograd
+from vidgraph.extractors.runtime.device import Device
+
+pytestmark = pytest.mark.usefixtures("any_x86")
 
 ENDINGS = [lambda y, x: y, lambda y, x: y.relu(), lambda y, x: (y + x[:, :1]).relu()]
 
@@ -25,7 +27,11 @@ class Block(nn.Module):
 @pytest.mark.parametrize("seed", range(12))
 @torch.no_grad()
 def test_tiles_give_the_convolution_at_any_size(seed, precision, bound, monkeypatch):
-    rng, _, device = np.random.default_rng(seed), torch.manual_seed(seed), saving_device(precision)
+    rng, _, device = (
+        np.random.default_rng(seed),
+        torch.manual_seed(seed),
+        Device.choose("cpu", precision),
+    )
     monkeypatch.setattr(winograd, "STRIP", int(rng.integers(1, 40)))
     inputs, outputs = (16 * rng.integers(4, 8, 2)).tolist()
     block = Block(inputs, outputs, ENDINGS[seed % 3])

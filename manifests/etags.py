@@ -1,4 +1,4 @@
-"""A number for each entry that changes with its files' sizes and times. No content is read."""
+"""An etag for each entry: a number that changes with its files' sizes and times."""
 
 # os.stat on strings is several times faster than Path over a million files.
 # ruff: noqa: PTH116
@@ -25,29 +25,29 @@ _SLOW_LOOKUP = 3e-4  # Seconds. Threads hide the latency of a network, but slow 
 _Version = tuple[int, str] | str  # a size and a state, or why there is none
 
 
-class Stamp(NamedTuple):
-    number: int  # 63 bits, of sizes, times or ETags, the segment and the boxes file
+class FileStat(NamedTuple):
+    etag: int  # 63 bits, of sizes, times or ETags, the segment and the boxes file
     size: int  # bytes of the video
 
 
-def stamps(entries: Sequence[Entry]) -> list[Stamp | str]:
-    """Each entry's stamp or, where a file cannot be reached, the cause."""
+def etags(entries: Sequence[Entry]) -> list[FileStat | str]:
+    """Each entry's etag or, where a file cannot be reached, the cause."""
     urls = {path for e in entries for path in (e.path, e.boxes) if path and is_url(path)}
     remote = _remote_versions(urls)
 
     def version(path: str) -> _Version:
         return remote[path] if path in remote else _local_version(path)
 
-    def stamp(entry: Entry) -> Stamp | str:
+    def etag(entry: Entry) -> FileStat | str:
         if isinstance(video := version(entry.path), str):
             return video
         if isinstance(boxes := version(entry.boxes) if entry.boxes else (0, None), str):
             return boxes
         text = f"{video[1]} {float(entry.start or 0)} {entry.end and float(entry.end)} {boxes[1]}"
         digest = blake2b(os.fsencode(text), digest_size=8).digest()
-        return Stamp(int.from_bytes(digest) >> 1, video[0])
+        return FileStat(int.from_bytes(digest) >> 1, video[0])
 
-    return map_files(stamp, entries)
+    return map_files(etag, entries)
 
 
 def map_files(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
