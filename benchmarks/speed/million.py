@@ -62,8 +62,10 @@ def build(url: Path, entries: Sequence[Entry]) -> None:
         hashes = keys | 1  # stand for the footage, the content and every digest
         files = np.stack([*np.array(etags(batch)).T, hashes, 0 * ones, [*map(place_of, sources)]])
         head = np.stack([keys, hashes, now * ones, now * ones, 0 * ones, hashes])
-        draft = Draft(ids, head, {}, [source[:4] for source in sources], files)
-        write_part(folder, f"{LIST}/{part_name(OWN_LINEAGE, now)}", draft)
+        for has_results in 0, 1:  # a video is listed first, and then again with its results
+            head[5] = hashes * has_results
+            draft = Draft(ids, head, {}, [source[:4] for source in sources], files)
+            write_part(folder, f"{LIST}/{part_name(OWN_LINEAGE, now)}", draft)
         for stage, lineage in catalogue.stages.items():
             head[4] = provenance_of(hashes, [hashes for _ in catalogue.row_inputs(stage)])
             columns = {
