@@ -1,8 +1,10 @@
 """The errors that the pipeline raises for what the user must put right."""
 
+import re
 from collections.abc import Collection
 from difflib import get_close_matches
 
+from ..extractors.errors import ModelError
 from ..redaction import RedactedError, redact
 
 
@@ -18,6 +20,12 @@ def cause_of(error: BaseException) -> str:
     """How a video's failure is recorded: our own messages as they are, others with their type."""
     ours = type(error).__module__.partition(".")[0] == __name__.partition(".")[0]
     return redact(str(error) if ours else f"{type(error).__name__}: {error}")
+
+
+def about(stage: str, cause: str) -> ModelError:
+    """An error of a stage's model. Extractors know no stage, so they write `weights`."""
+    lines = re.sub(r"`(\w+)`", rf"{stage}.\1", cause).splitlines()
+    return ModelError("\n".join(f"stage {stage}: {line}" for line in lines))
 
 
 def unknown(word: object, valid: Collection[str]) -> str:

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 import vidgraph
-from vidgraph.extractors.embeddings.frame_network import FrameNetwork
+from vidgraph.extractors.embeddings.backbones import load_backbone
 from vidgraph.extractors.objects.detectors.detr.detector import Detr
 from vidgraph.extractors.runtime.device import Device
 
@@ -81,7 +81,7 @@ def run(data: Path) -> Iterator[Row]:
             yield Row(f"Cosine, {name} frames, auto", "", "", "not run: no weights")
             continue
         chosen = clips if speed >= 32 else [clip[1:2] for clip in clips]  # fewer for slow networks
-        network = FrameNetwork(model, None, Device.choose("cpu", "auto"))
+        network = load_backbone(model, None, Device.choose("cpu", "auto"))
         stock = StockNetwork(model)
         found, expected = [network(x) for x in chosen], [stock(x.numpy()) for x in chosen]
         yield cosines(f"{name} frames, auto", found, expected, "stock timm")

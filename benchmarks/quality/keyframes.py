@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 import vidgraph
+from vidgraph.extractors.embeddings.backbones import load_backbone
 from vidgraph.extractors.embeddings.frame_network import FrameNetwork
 from vidgraph.extractors.runtime.device import Device
 from vidgraph.pipeline.stages.frames import FramesSettings
@@ -87,7 +88,7 @@ def run(data: Path) -> Iterator[Row]:
         vidgraph.extract([*real, *spliced], output, settings=settings, only=[*stages.values()])
         store = vidgraph.open(output)
         device = Device.choose(None, "auto")
-        judge = FrameNetwork(JUDGE, None, device, size=224)
+        judge = load_backbone(JUDGE, None, device, size=224)
         for group, videos in {"Real": real, "Spliced": spliced}.items():
             distances = {path: _distances(path, judge, device) for path in videos}
             for name, stage in stages.items():

@@ -18,7 +18,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from vidgraph import read_frames
-from vidgraph.extractors.embeddings.frame_network import FrameNetwork
+from vidgraph.extractors.embeddings.backbones import load_backbone
 from vidgraph.extractors.errors import ModelError
 from vidgraph.extractors.objects.detectors.detr.detector import Detr
 from vidgraph.extractors.optimize.tuning import tune
@@ -121,7 +121,7 @@ def time_ours(frames: Frames, seeded: dict[str, str]) -> tuple[dict[str, float],
     device = Device.choose("cpu", "auto")
     found = {DETECTOR: time_detector(frames[:DETECTOR_FRAMES], "auto")}
     for name, (model, count) in NETWORKS.items():
-        network = FrameNetwork(model, seeded.get(name), device)
+        network = load_backbone(model, seeded.get(name), device)
         found[name] = seconds_a_frame(network, device.upload(list(frames[:count])))
     conv = tune(nn.Conv2d(512, 512, 3), device)
     maps = torch.randn(8, 98, 98, 512).to(device.dtype).permute(0, 3, 1, 2)

@@ -14,16 +14,20 @@ def labels_file(path: str) -> Path:
     return file
 
 
+def names_in(given: list[str] | str) -> list[str]:
+    """Names, or those of a file with one a line."""
+    if isinstance(given, list):
+        return given
+    try:
+        text = labels_file(given).read_text(encoding="utf-8-sig")
+    except UnicodeError:
+        raise ModelError(f"{given} is not UTF-8 text") from None
+    return [line.strip() for line in text.splitlines() if line.strip()]
+
+
 def renamed(own: list[str], given: list[str] | str) -> list[str]:
-    """`given` in place of `own`: names, or a file with one a line. It may omit the background."""
-    origin = "objects.labels"
-    if isinstance(given, str):
-        origin = given
-        try:
-            text = labels_file(given).read_text(encoding="utf-8-sig")
-        except UnicodeError:
-            raise ModelError(f"{origin} is not UTF-8 text") from None
-        given = [line.strip() for line in text.splitlines() if line.strip()]
+    """`given` in place of `own`. It may omit the background."""
+    origin, given = given if isinstance(given, str) else "objects.labels", names_in(given)
     first = own[:1] if own[0] == BACKGROUND else []
     if len(given) == len(own) and (not first or "background" in given[0].lower()):
         return given

@@ -47,7 +47,7 @@ def tune(module: nn.Module, device: Device, exact_start: bool = False) -> nn.Mod
     for each in list(module.modules()):
         if isinstance(each, nn.Conv2d) and hasattr(each, "norm") and hasattr(each, "activation"):
             _unbundle(each)
-    attends = any(getattr(each, "fused_attn", False) for each in module.modules())  # timm's mark
+    attends = any(map(_attends, module.modules()))
     tuned: Any = _rewrite(module, device, exact_start)
     if tuned is None:
         tuned = module
@@ -57,6 +57,12 @@ def tune(module: nn.Module, device: Device, exact_start: bool = False) -> nn.Mod
     if attends and not has_fast_attention(device.torch, device.dtype):
         tuned.forward = with_fast_attention(tuned.forward)
     return tuned.to(device.torch, device.dtype)
+
+
+def _attends(module: nn.Module) -> bool:
+    """By the marks of timm and of transformers."""
+    kind = getattr(getattr(module, "config", None), "_attn_implementation", None)
+    return bool(getattr(module, "fused_attn", False)) or kind == "sdpa"
 
 
 def _unbundle(conv: Any) -> None:

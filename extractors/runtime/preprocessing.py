@@ -1,6 +1,8 @@
 """Resizing and normalising frames on the device, as PIL and torchvision would."""
 
+import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -56,3 +58,50 @@ class Normalize(nn.Module):
         rows = images.permute(0, 2, 3, 1).reshape(count, height, width * 3).float()
         rows.mul_(self.gain.repeat(width)).add_(self.offset.repeat(width))
         return rows.to(self.dtype).view(count, height, width, 3).permute(0, 3, 1, 2)
+
+
+class Crop(NamedTuple):
+    """Resizing and cropping to a network's input, rounded as timm and torchvision round it."""
+
+    size: tuple[int, ...]  # height and width
+    mode: str  # "center", "squash", or "border" to fit the whole frame and pad it
+    share: float  # of the resized frame's side
+    interpolation: str
+    exact: bool = False  # see `resize`
+    fill: tuple[int, ...] | None = None  # the colour of a border
+
+    def __call__(self, pixels: Tensor) -> Tensor:
+        """(B, H, W, 3) uint8 to (B, 3, height, width) uint8."""
+        height, width = self._resized(pixels.shape[1], pixels.shape[2])
+        how = "bilinear" if self.interpolation == "bilinear" else "bicubic"
+        images = resize(pixels, (height, width), how, self.exact)
+        spare_y, spare_x = max(self.size[0] - height, 0), max(self.size[1] - width, 0)
+        if spare_y or spare_x:
+            border = (spare_x // 2, (spare_x + 1) // 2, spare_y // 2, (spare_y + 1) // 2)
+            fill = images.new_tensor(self.fill or (0, 0, 0)).view(3, 1, 1)
+            images = F.pad(images - fill, border) + fill  # uint8 wraps round and back
+        top = round((images.shape[2] - self.size[0]) / 2)
+        left = round((images.shape[3] - self.size[1]) / 2)
+        return images[:, :, top : top + self.size[0], left : left + self.size[1]]
+
+    def _resized(self, height: int, width: int) -> tuple[int, int]:
+        goal_y, goal_x = (math.floor(side / self.share) for side in self.size)
+        if self.mode == "squash":
+            return goal_y, goal_x
+        if self.mode == "center" and goal_y == goal_x:
+            short = min(height, width)
+            return int(goal_y * height / short), int(goal_x * width / short)
+        ratio = (max if self.mode == "border" else min)(height / goal_y, width / goal_x)
+        return max(1, round(height / ratio)), max(1, round(width / ratio))
+
+
+class CropAndNormalize(nn.Module):
+    """(B, H, W, 3) uint8 to a network's float32 input. A border has the mean colour by default."""
+
+    def __init__(self, crop: Crop, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__()
+        self.crop = crop._replace(fill=crop.fill or tuple(round(255 * value) for value in mean))
+        self.normalize = Normalize(mean, std, torch.float32)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.normalize(self.crop(pixels))

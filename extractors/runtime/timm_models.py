@@ -17,7 +17,7 @@ from .weights import (
 RANDOM_FILLS = ("normal_", "uniform_", "kaiming_uniform_")
 
 
-class _WithoutRandomFill(TorchFunctionMode):
+class WithoutRandomFill(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         target = args[0] if args else kwargs.get("tensor")
@@ -34,7 +34,7 @@ def load_timm(model: str, weights: str | None, size: int | None = None) -> Any:
     name = checked_name(model)
     path = timm_file(model, weights)
     # Drawing random weights takes longer than loading the real ones: seconds, for VGG.
-    with _WithoutRandomFill():
+    with WithoutRandomFill():
         network: Any = timm.create_model(name, num_classes=0)
         if size and network.pretrained_cfg.get("fixed_input_size"):
             network = timm.create_model(name, num_classes=0, img_size=size)

@@ -16,7 +16,8 @@ from ..errors import ModelError
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-HOW_TO_SUPPLY = "Download it elsewhere and give its path as the stage's `weights` setting"
+HOW_TO_SUPPLY = "Download it elsewhere, and set `weights` to its path"
+TORCHVISION_URL = "https://download.pytorch.org/models/"
 # Where training scripts keep the weights in a checkpoint, and what their wrappers put before names.
 STATE_KEYS = ("state_dict", "model", "model_state_dict", "model_state")
 WRAPPER_PREFIXES = ("module.", "_orig_mod.")
@@ -57,7 +58,7 @@ def hub_file(repo: str, *filenames: str) -> Path:
         except RemoteEntryNotFoundError:
             continue
         except Exception as error:  # the hub client passes on its HTTP library's own errors
-            cause = _first_line(error)
+            cause = first_line(error)
             break
     raise ModelError(f"cannot get {filenames[0]} of {repo} from the hub ({cause}). {HOW_TO_SUPPLY}")
 
@@ -76,7 +77,7 @@ def url_file(url: str) -> Path:
             download_url_to_file(url, str(partial), progress=False)
             partial.replace(path)
         except OSError as error:
-            raise ModelError(f"cannot get {url} ({_first_line(error)}). {HOW_TO_SUPPLY}") from error
+            raise ModelError(f"cannot get {url} ({first_line(error)}). {HOW_TO_SUPPLY}") from error
     return path
 
 
@@ -106,7 +107,7 @@ def read_checkpoint(path: str | Path) -> dict[str, Tensor]:
             "loading could run code. Save the model's state_dict() alone"
         ) from error
     except Exception as error:  # a damaged file fails in many ways
-        raise ModelError(f"{file} is not a readable checkpoint ({_first_line(error)})") from error
+        raise ModelError(f"{file} is not a readable checkpoint ({first_line(error)})") from error
     if isinstance(state, Mapping):
         state = next((state[k] for k in STATE_KEYS if isinstance(state.get(k), Mapping)), state)
         state = {name: value for name, value in state.items() if torch.is_tensor(value)}
@@ -141,5 +142,5 @@ def load_exactly(module: nn.Module, state: Mapping[str, Tensor], origin: str | P
         value.copy_(given[name])
 
 
-def _first_line(error: Exception) -> str:
+def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -10,13 +10,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from ...extractors.errors import ModelError
 from ...store.format.files import folder_at
 from ...store.format.snapshot import Snapshot
 from ...store.format.spec import StageSpec
 from ...store.reader import Store
 from ...store.writer import Proposal, Writer
-from ..errors import cause_of
+from ..errors import about, cause_of
 from ..planning.plan import Task
 from ..planning.recipe import Stages
 from ..runtime import Runtime
@@ -103,10 +102,8 @@ class Worker:
             stage.runtime = self._runtime
             try:
                 stage.setup()
-            except ModelError:
-                raise
             except Exception as error:
-                raise ModelError(f"stage {name} cannot be set up: {cause_of(error)}") from error
+                raise about(name, cause_of(error)) from error
 
     def _begin(self, task: Task) -> Work:
         return Work(task, self._stages, self._resumer.load)

@@ -11,7 +11,7 @@ from ...extractors.runtime.weights import digest
 from ...store.format.snapshot import Snapshot
 from ...store.format.spec import StageSpec, differences
 from ...store.maintenance.summary import format_bytes
-from ..errors import RecipeError, cause_of
+from ..errors import RecipeError, about, cause_of
 from ..stage import Stage
 from .recipe import Stages, recorded_settings, with_defaults
 
@@ -20,10 +20,8 @@ def digests(stage: Stage) -> dict[str, str]:
     """SHA-256 of each of a stage's files, by the setting that names it."""
     try:
         return {key: digest(file) for key, file in stage.files().items()}
-    except ModelError:
-        raise
-    except Exception as error:  # the user's code
-        raise ModelError(cause_of(error)) from error
+    except Exception as error:  # also from a user's code
+        raise about(stage.name, cause_of(error)) from error
 
 
 def _bare_spec(stage: Stage) -> StageSpec:
@@ -104,7 +102,7 @@ class Comparison:
                 spec = replace(spec, weights=digests(stage))
                 spec = replace(spec, paths=_paths(spec))
             except ModelError as error:
-                self.unavailable[stage.name] = ModelError(f"stage {stage.name}: {error}")
+                self.unavailable[stage.name] = error
         for past in history:
             if not past.imported and not differences(with_defaults(past, stage), spec):
                 return replace(past, paths=spec.paths or past.paths)

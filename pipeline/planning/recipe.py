@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -61,6 +62,8 @@ def load_recipe(
     }
     inherits = inherit and recipe is None and bool(own)
     tables = _copied(own if inherits else _read(recipe or "default"))
+    if FRAMES in own and not inherits and _does_without_frames(tables):
+        tables[FRAMES] = dict(own[FRAMES])
     _override(tables, settings or {})
     precision, optimize = _options(tables)
     inherited = precisions if inherits else {}
@@ -121,11 +124,26 @@ def with_defaults(spec: StageSpec, stage: Stage | None = None) -> StageSpec:
     kind = type(stage) if stage else STAGES.get(named) if named else implied_kind(spec.name)
     if kind is None or spec.imported:
         return spec
-    fields = {
-        key: field for key, field in kind.Settings.model_fields.items() if not field.is_required()
+    fields = kind.Settings.model_fields
+    defaults = {
+        k: f.get_default(call_default_factory=True)
+        for k, f in fields.items()
+        if not f.is_required()
     }
-    defaults = {key: field.get_default(call_default_factory=True) for key, field in fields.items()}
-    return replace(spec, settings=to_jsonable_python(defaults) | spec.settings)
+    settings = to_jsonable_python(defaults) | spec.settings
+    with suppress(ValidationError):  # a stage may have two ways of saying one thing
+        own = {key: settings[key] for key in fields if key in settings}
+        settings |= kind.Settings.model_validate(own).model_dump(mode="json")
+    return replace(spec, settings=settings)
+
+
+def _does_without_frames(tables: Mapping[str, Any]) -> bool:
+    """Whether a recipe leaves [frames] to the store, as none of its stages works on them."""
+    stages = [(name, table) for name, table in tables.items() if isinstance(table, dict)]
+    return bool(stages) and all(
+        "frames" in table or issubclass(kind_of(name, table.get("kind")), AudioStage)
+        for name, table in stages
+    )
 
 
 def _table_of(spec: StageSpec) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import PositiveInt
 
-from ...extractors.runtime.timm_files import timm_file
+from ...extractors.embeddings.files import backbone_files
 from ..settings import Settings
 from ..stage import Arrays, FrameStage
 from .features import feature_bytes, stored
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class AppearanceSettings(Settings):
-    model: str = "resnet50.a1_in1k"
+    model: str = "resnet50.a1_in1k"  # of timm or of transformers, or a folder
     weights: str | None = None  # a checkpoint file, in place of the model's weights on the hub
     squash: bool = False  # resize the whole frame to the network's input instead of cropping it
     size: PositiveInt | None = None  # the side of the network's input, in place of its own
@@ -38,14 +38,14 @@ class AppearanceStage(FrameStage):
         return frames * feature_bytes(2048, self.precision)
 
     def files(self) -> dict[str, Path]:
-        return {"weights": timm_file(self.settings.model, self.settings.weights)}
+        return backbone_files(self.settings.model, self.settings.weights)
 
     def setup(self) -> None:
-        from ...extractors.embeddings.frame_network import FrameNetwork
+        from ...extractors.embeddings.backbones import load_backbone
 
         s, device = self.settings, self.runtime.device(self.precision)
         self._embed = self.runtime.shared(
-            self.network, lambda: FrameNetwork(s.model, s.weights, device, s.squash, s.size)
+            self.network, lambda: load_backbone(s.model, s.weights, device, s.squash, s.size)
         )
 
     def compute(self, pixels: Tensor) -> Arrays:

@@ -13,7 +13,7 @@ from pydantic import Field, model_validator
 from ...extractors.errors import ModelError
 from ...extractors.objects.detectors.choice import Choice
 from ...extractors.objects.detectors.families import family_of
-from ...extractors.objects.labels import labels_file, renamed
+from ...extractors.objects.labels import labels_file, names_in, renamed
 from ...extractors.objects.selection import OVERLAP, Selection
 from ...extractors.runtime.timm_files import timm_file
 from ...extractors.tracking.appearance import BANDS, WIDTH
@@ -64,7 +64,8 @@ class ObjectsStage(FrameStage):
     @property
     def choice(self) -> Choice:
         settings = self.settings
-        return Choice(settings.model, settings.weights, settings.config, settings.size)
+        queries = tuple(names_in(settings.labels or []))
+        return Choice(settings.model, settings.weights, settings.config, settings.size, queries)
 
     @property
     def selection(self) -> Selection:
@@ -79,12 +80,21 @@ class ObjectsStage(FrameStage):
         return frames * settings.count * (slot + 25)  # with the box, score, label and flag
 
     def files(self) -> dict[str, Path]:
-        settings = self.settings
-        files = family_of(settings.model).files(self.choice)
+        settings, faults = self.settings, []
+        files: dict[str, Path] = {}
+        try:
+            files |= family_of(settings.model).files(self.choice)
+        except ModelError as error:
+            faults.append(str(error))
+        try:
+            if settings.features is not None:
+                files["features_weights"] = timm_file(settings.features, settings.features_weights)
+        except ModelError as error:
+            faults.append(str(error).replace("`weights`", "`features_weights`"))
+        if faults:
+            raise ModelError("\n".join(faults))
         if isinstance(settings.labels, str):
             files["labels"] = labels_file(settings.labels)
-        if settings.features is not None:
-            files["features_weights"] = timm_file(settings.features, settings.features_weights)
         return files
 
     def hints(self) -> dict[str, Any]:

@@ -2,12 +2,14 @@
 
 from ..stage import Stage
 from .appearance import AppearanceStage
+from .embedding import EmbeddingStage
 from .frames import FramesStage
 from .graph import GraphStage
 from .keyframes import KeyframesStage
 from .motion import MotionStage
 from .objects import ObjectsStage
 from .shots import ShotsStage
+from .speech import SpeechStage
 from .tracks import TracksStage
 from .vectors import VectorsStage
 
@@ -16,6 +18,8 @@ STAGES: dict[str, type[Stage]] = {
     "shots": ShotsStage,
     "appearance": AppearanceStage,
     "motion": MotionStage,
+    "embedding": EmbeddingStage,
+    "speech": SpeechStage,
     "objects": ObjectsStage,
     "tracks": TracksStage,
     "keyframes": KeyframesStage,

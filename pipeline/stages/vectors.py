@@ -44,5 +44,5 @@ class VectorsStage(DerivedStage):
         try:
             return hub_file("stanfordnlp/glove", "glove.6B.zip")
         except ModelError as error:
-            advice = "Set vectors.file to a GloVe text file, such as glove.6B.300d.txt"
+            advice = "Set `file` to a GloVe text file, such as glove.6B.300d.txt"
             raise ModelError(str(error).replace(HOW_TO_SUPPLY, advice)) from error

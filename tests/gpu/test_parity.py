@@ -8,7 +8,7 @@ from torch.nn import functional as F
 import vidgraph
 from benchmarks.seeded import seeded_workload, write_pan
 from benchmarks.speed.stock import StockDetector, StockNetwork
-from vidgraph.extractors.embeddings.frame_network import FrameNetwork
+from vidgraph.extractors.embeddings.backbones import load_backbone
 from vidgraph.extractors.objects.detectors.detr.detector import Detr
 from vidgraph.extractors.optimize.cuda_graphs import WARM_UP_CALLS
 from vidgraph.extractors.optimize.dead_leaves import dead_leaves
@@ -31,7 +31,7 @@ def where(request):
 @pytest.mark.parametrize(("precision", "cosine"), [("float32", 0.9999), ("auto", 0.99)])
 def test_frame_features_match_stock_on_the_cpu(work, where, precision, cosine, caplog):
     device = Device.choose(where, precision)
-    found = FrameNetwork(work.network, work.network_weights, device)(device.upload(list(FRAMES)))
+    found = load_backbone(work.network, work.network_weights, device)(device.upload(list(FRAMES)))
     expected = StockNetwork(work.network, work.network_weights)(FRAMES)
     assert F.cosine_similarity(found.cpu(), expected).min() > cosine
     assert (found.cpu() - expected).norm() < 0.5 * (expected[0] - expected[1]).norm()

@@ -11,6 +11,7 @@ class Choice:
     weights: str | None = None
     config: str | None = None
     size: int | None = None
+    queries: tuple[str, ...] = ()  # what a detector with an open vocabulary looks for
 
     def limits(self, short: int, long: int) -> tuple[int, int]:
         """The input's short side and the limit on its long one, given the model's own."""

@@ -4,11 +4,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ...errors import ModelError
-from ...runtime.weights import local_file, url_file
+from ...runtime.weights import TORCHVISION_URL, local_file, url_file
 from .choice import Choice
-from .detr.files import detr_config, detr_config_file, detr_weights
 
-TORCHVISION_URL = "https://download.pytorch.org/models/"
 TORCHVISION_FILES = {
     "fasterrcnn_resnet50_fpn": "fasterrcnn_resnet50_fpn_coco-258fb6c6.pth",
     "fasterrcnn_resnet50_fpn_v2": "fasterrcnn_resnet50_fpn_v2_coco-dd69338a.pth",
@@ -18,16 +16,6 @@ TORCHVISION_FILES = {
     "maskrcnn_resnet50_fpn_v2": "maskrcnn_resnet50_fpn_v2_coco-73cbd019.pth",
 }
 VISUAL_GENOME = Path(__file__).parent / "detectron2" / "visual-genome.yaml"
-
-
-def detr_files(choice: Choice) -> dict[str, Path]:
-    if choice.config is not None:
-        raise ModelError(f"{choice.model} takes no objects.config; it reads its own config.json")
-    detr_config(choice.model)
-    return {
-        "model": detr_config_file(choice.model),
-        "weights": detr_weights(choice.model, choice.weights),
-    }
 
 
 def torchvision_files(choice: Choice) -> dict[str, Path]:

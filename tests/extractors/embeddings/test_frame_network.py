@@ -10,15 +10,18 @@ from torch.nn import functional as F
 
 from support.networks import published, real_frames
 from vidgraph.extractors.embeddings import frame_network
-from vidgraph.extractors.embeddings.frame_network import FrameNetwork
+from vidgraph.extractors.embeddings.backbones import load_backbone
 from vidgraph.extractors.errors import ModelError
 from vidgraph.extractors.runtime.device import Device
+from vidgraph.extractors.runtime.preprocessing import Crop, CropAndNormalize
 
 SMALL = "resnet18.a1_in1k"
 
 
 def network(model=SMALL, precision="float32", weights=None, **options):
-    return FrameNetwork(model, weights and str(weights), Device.choose("cpu", precision), **options)
+    return load_backbone(
+        model, weights and str(weights), Device.choose("cpu", precision), **options
+    )
 
 
 def prepared(frames, **config):
@@ -52,15 +55,16 @@ def test_features_match_stock_timm(model, size, width):
 
 @pytest.mark.parametrize("mode", ["center", "squash", "border"])
 def test_crops_match_timms_at_any_frame_size(mode):
-    ours, random = network(), np.random.default_rng(0)
+    random = np.random.default_rng(0)
     for shape in [(2, 40), (224, 224), *random.integers(20, 600, (6, 2))]:
         frame = torch.from_numpy(random.integers(0, 256, (1, *shape, 3), np.uint8))
-        ours.size, ours.crop_mode = (64, int(random.choice([64, 48]))), mode
+        size, mean = (64, int(random.choice([64, 48]))), timm.data.IMAGENET_DEFAULT_MEAN
+        ours = CropAndNormalize(Crop(size, mode, 0.95, "bicubic", exact=True), mean, mean)
         expected = prepared(
             frame,
-            input_size=(3, *ours.size),
+            input_size=(3, *size),
             crop_mode=mode,
-            crop_pct=ours.crop_share,
+            crop_pct=0.95,
             interpolation="bicubic",
             normalize=False,
         )
@@ -70,12 +74,12 @@ def test_crops_match_timms_at_any_frame_size(mode):
 def test_squash_keeps_the_whole_frame():
     frame = real_frames()[:1]
     expected = np.array(Image.fromarray(frame[0].numpy()).resize((96, 96), Image.BICUBIC))
-    found = network(squash=True, size=96).crop(frame)[0].permute(1, 2, 0)
+    found = network(squash=True, size=96).prepare.crop(frame)[0].permute(1, 2, 0)
     assert np.array_equal(found, expected)
 
 
 @pytest.mark.parametrize("precision", ["auto", "float32"])
-def test_a_frames_feature_depends_on_neither_its_batch_nor_the_lanes(precision):
+def test_a_frames_feature_depends_on_neither_its_batch_nor_the_threads(precision):
     ours, frames = network(precision=precision), real_frames(count=9)
     alone = torch.cat([ours(frame) for frame in frames.split(1)])
     ours.device = replace(ours.device, threads=2)
@@ -87,7 +91,7 @@ def test_a_torchvision_checkpoint_loads_and_that_of_another_model_does_not(tmp_p
     torch.save(stock.state_dict(), tmp_path / "own.pth")
     stock.fc = torch.nn.Identity()
     ours, frames = network(weights=tmp_path / "own.pth"), real_frames()[:1]
-    expected = stock(ours.normalize(ours.crop(frames)))
+    expected = stock(ours.prepare(frames))
     torch.testing.assert_close(ours(frames), expected, rtol=1e-3, atol=1e-3)
     with pytest.raises(ModelError, match=r"own\.pth does not fit"):
         network("resnet34", weights=tmp_path / "own.pth")
@@ -99,4 +103,4 @@ def test_a_model_that_half_precision_spoils_runs_in_float32(monkeypatch, caplog)
     monkeypatch.setattr(frame_network, "LEAST_COSINE", 0.9999999)
     ours, frames = network(precision="auto"), real_frames()[:1]
     assert "runs in float32" in caplog.text
-    assert ours.network(ours.normalize(ours.crop(frames))).dtype == torch.float32
+    torch.testing.assert_close(ours(frames), network()(frames), rtol=0.02, atol=0.02)

@@ -6,9 +6,9 @@ from torchvision import models
 
 from support.shapes import shape_frames
 from support.stages import batcher_of, begin, ready, results, run, timeline_of
-from vidgraph.extractors.embeddings.motion_files import NETWORKS
+from vidgraph.extractors.embeddings.files import TORCHVISION_VIDEO
 from vidgraph.extractors.errors import ModelError
-from vidgraph.extractors.objects.detectors.files import TORCHVISION_URL
+from vidgraph.extractors.runtime.weights import TORCHVISION_URL
 from vidgraph.pipeline.stages.motion import MotionStage
 
 
@@ -40,7 +40,7 @@ def test_features_equal_stock(name, length, classifier, tmp_path):
         run(ready(MotionStage, settings | {"window": length}, p), pixels, sampled=[10], fps=15)
         for p in ("float32", "auto")
     )
-    assert exact["features"].shape == (1, NETWORKS[name][1])
+    assert exact["features"].shape == (1, TORCHVISION_VIDEO[name][1])
     np.testing.assert_allclose(exact["features"], stock, atol=1e-4 * stock.max().item())
     assert cosine_similarity(torch.tensor(half["features"]).float(), stock) > 0.99
 
@@ -70,7 +70,7 @@ def test_frames_are_forgotten_and_batching_changes_nothing(tmp_path):
 
 
 def test_official_files_are_torchvisions():
-    for name, (file, _) in NETWORKS.items():
+    for name, (file, *_) in TORCHVISION_VIDEO.items():
         assert models.get_model_weights(name).DEFAULT.url == TORCHVISION_URL + file
 
 

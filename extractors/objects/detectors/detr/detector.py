@@ -16,7 +16,7 @@ from ....runtime.preprocessing import Normalize, resize
 from ....runtime.weights import load_exactly, read_checkpoint
 from ...pooling import roi_mean
 from ..base import Candidates, FeatureMap
-from .files import detr_config, detr_labels, detr_weights
+from .files import saved_detr
 from .transformer import DetrTransformer
 
 Transformer = Callable[[Tensor], tuple[Tensor, ...]]
@@ -67,7 +67,8 @@ class Detr:
     """`model` is a hub name or a folder, `weights` replaces its own, `size` is the short side."""
 
     def __init__(self, model: str, weights: str | None, size: int, device: Device) -> None:
-        config, path = detr_config(model), detr_weights(model, weights)
+        saved = saved_detr(model, weights)
+        config, path = saved.config, saved.weights[0]
         state = {_rename(name): value for name, value in read_checkpoint(path).items()}
         if "backbone.layer4.0.conv1.weight" not in state:
             raise ModelError(f"{path} is not a DETR on a ResNet in transformers' format")
@@ -77,7 +78,10 @@ class Detr:
         backbone = config.get("backbone_config") or {}
         self.stride = backbone.get("output_stride") or (16 if config.get("dilation") else 32)
         resnet = _resnet_for(state, self.stride)
-        transformer = DetrTransformer(config, resnet.num_features, len(detr_labels(model)))
+        # transformers leaves its default of two classes out of the file.
+        transformer = DetrTransformer(
+            config, resnet.num_features, len(config.get("id2label", "01"))
+        )
         load_exactly(nn.ModuleDict({"backbone": resnet, "transformer": transformer}), state, path)
         resnet.eval().requires_grad_(False)
         transformer.requires_grad_(False)

@@ -1,58 +1,35 @@
-"""The files of a DETR model in transformers' format. Imports no torch."""
+"""Which of transformers' DETR checkpoints our own faster DETR takes. Imports no torch."""
 
-import json
 from pathlib import Path
-from typing import Any
 
 from ....errors import ModelError
-from ....runtime.weights import hub_file, local_file
+from ....runtime.saved_models import SavedModel, saved_model
+from ..choice import Choice
+from ..transformers.files import described_detector
 
-WEIGHTS_FILES = ("model.safetensors", "pytorch_model.bin")
-
-
-def _file(model: str, *names: str) -> Path:
-    folder = Path(model).expanduser()
-    if not folder.is_dir():
-        return hub_file(model, *names)
-    for name in names:
-        if (folder / name).is_file():
-            return folder / name
-    raise ModelError(f"{folder} is not a saved DETR model: it has no {names[0]}")
+_SUPPORTED = {
+    "model_type": "detr",
+    "position_embedding_type": "sine",
+    "activation_function": "relu",
+}
 
 
-def detr_config_file(model: str) -> Path:
-    """The config.json of a hub repository or a folder."""
-    try:
-        return _file(model, "config.json")
-    except ModelError as error:
-        advice = "Set objects.model to a folder with the model's config.json and model.safetensors"
-        raise ModelError(f"{str(error).rpartition('. ')[0] or error}. {advice}") from error
+def is_plain_detr(model: str) -> bool:
+    config = described_detector(model).config
+    backbone = config.get("backbone_config") or {}
+    kind = (
+        backbone.get("backbone") or backbone.get("model_type") or config.get("backbone") or "resnet"
+    )
+    is_usual = all(config.get(key, value) == value for key, value in _SUPPORTED.items())
+    return is_usual and "model_type" in config and kind.rstrip("0123456789") == "resnet"
 
 
-def detr_config(model: str) -> dict[str, Any]:
-    path = detr_config_file(model)
-    try:
-        config = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise ModelError(f"{path} is not valid JSON ({error})") from error
-    supported = {
-        "model_type": "detr",
-        "position_embedding_type": "sine",
-        "activation_function": "relu",
-    }
-    for key, value in supported.items():
-        if config.get(key, value) != value:
-            raise ModelError(f"{path}: {key} is {config[key]!r}, and only {value!r} is supported")
-    return config
+def saved_detr(model: str, weights: str | None) -> SavedModel:
+    return saved_model(model, "`model`", weights, needs=())
 
 
-def detr_weights(model: str, weights: str | None) -> Path:
-    """The user's file, or else the model's own."""
-    return _file(model, *WEIGHTS_FILES) if weights is None else local_file(weights)
-
-
-def detr_labels(model: str) -> list[str]:
-    """The names that the detector's labels index."""
-    # transformers leaves its default of two classes out of the file.
-    names = detr_config(model).get("id2label", {"0": "LABEL_0", "1": "LABEL_1"})
-    return [names[key] for key in sorted(names, key=int)]
+def files(choice: Choice) -> dict[str, Path]:
+    if choice.config is not None:
+        raise ModelError(f"{choice.model} takes no objects.config; it reads its own config.json")
+    found = saved_detr(choice.model, choice.weights).files()
+    return {key: file for key, file in found.items() if key in ("model", "weights")}

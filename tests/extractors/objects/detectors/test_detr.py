@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 from functools import cache
 
@@ -11,13 +10,18 @@ from transformers.image_transforms import get_size_with_aspect_ratio
 
 from support.networks import real_frames, with_statistics
 from vidgraph.extractors.errors import ModelError
+from vidgraph.extractors.objects.detectors.choice import Choice
 from vidgraph.extractors.objects.detectors.detr.detector import Detr, input_size
-from vidgraph.extractors.objects.detectors.detr.files import detr_labels, detr_weights
+from vidgraph.extractors.objects.detectors.families import family_of
 from vidgraph.extractors.optimize.x86.quantization import Int8Conv
 from vidgraph.extractors.runtime.device import Device
 from vidgraph.extractors.runtime.timm_files import timm_file
 
 MODEL, SIZE = "facebook/detr-resnet-50", 480
+
+
+def detr_labels(model):
+    return family_of(model).labels(Choice(model))
 
 
 @cache
@@ -123,12 +127,7 @@ def test_degenerate_frames_give_finite_boxes(shape):
     assert small.features(small.detect().boxes).isfinite().all()
 
 
-def test_other_models_are_refused(tmp_path):
+def test_other_models_are_refused():
     device = Device.choose("cpu", "float32")
     with pytest.raises(ModelError, match="is not a DETR"):
         Detr(MODEL, str(timm_file("resnet18.a1_in1k", None)), SIZE, device)
-    with pytest.raises(ModelError, match=r"has no model\.safetensors"):
-        detr_weights(str(tmp_path), None)
-    (tmp_path / "config.json").write_text(json.dumps({"model_type": "rt_detr"}))
-    with pytest.raises(ModelError, match="model_type is 'rt_detr'"):
-        detr_labels(str(tmp_path))

@@ -1,0 +1,1 @@
+"""Any detector of transformers, with fixed classes or an open vocabulary."""
