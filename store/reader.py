@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from itertools import compress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ from .format.parts import EMPTY, VIDEOS, Part
 from .format.snapshot import Snapshot
 from .format.spec import FRAMES, Fingerprint, Source, StageSpec
 from .format.version1 import files_of
+from .spans import Names, Span, Things, matching, read_spans
 
 T = TypeVar("T")
 _ATTEMPTS = 5  # each lost only to a compaction that finished during the one before
@@ -132,21 +133,6 @@ class Store:
 
     def __repr__(self) -> str:
         return f"<Store {self.url}: {len(self):,} videos; {', '.join(self.stages)}>"
-
-
-class Span(NamedTuple):
-    """A relation that holds between two tracks over a run of sampled frames."""
-
-    subject: int  # a value of `tracks/ids`
-    predicate: str
-    object: int
-    first: int  # rows of `frames/index`, both included
-    last: int
-    score: float
-    subject_label: str
-    object_label: str
-    start: float  # seconds, at `first` and at `last`
-    end: float
 
 
 class Record(Mapping[str, NDArray[Any]]):
@@ -264,17 +250,23 @@ class Record(Mapping[str, NDArray[Any]]):
             masks[t], boxes[t], size, **self.store.stages["objects"].hints.get("masks", {})
         )
 
-    def spans(self) -> list[Span]:
-        """The video's relations between tracks, with names and times."""
-        labels = [self.store.labels[label] for label in self["tracks/labels"]]
-        times, names = self["frames/time"].tolist(), self.store.predicates
-        rows = zip(self["graph/spans"].tolist(), self["graph/span_scores"].tolist(), strict=True)
-        return [
-            Span(
-                s, names[p], o, first, last, score, labels[s], labels[o], times[first], times[last]
-            )
-            for (s, p, o, first, last), score in rows
-        ]
+    def spans(
+        self,
+        *,
+        subject: Things = None,
+        predicate: Names = None,
+        object: Things = None,
+        kind: Names = None,
+        min_score: float = 0,
+    ) -> list[Span]:
+        """The video's relations between tracks, with names and times.
+
+        `subject` and `object` take a label or a track's id, and `kind` is "spatial", "motion" or
+        "learned". Each filter takes one value or several.
+        """
+        names = self.store.labels, self.store.predicates
+        spans = [span for span in read_spans(self, self.source, *names) if span.score >= min_score]
+        return matching(spans, *names, subject, predicate, object, kind)
 
 
 class _Tables(Mapping[str, NDArray[Any]]):

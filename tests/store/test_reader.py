@@ -79,7 +79,9 @@ def test_masks_and_spans(full):
     span = video.spans()[0]
     assert span.predicate == PREDICATES[video["graph/spans"][0, 1]]
     assert span.object_label == LABELS[video["tracks/labels"][span.object]]
-    assert (span.start, span.end) == (0.2, 3.0)
+    assert (span.start, span.end) == (0, 3.2)
+    assert span in video.spans(subject=span.subject_label, kind=span.kind, min_score=span.score)
+    assert span not in video.spans(min_score=span.score + 0.01)
 
 
 def test_the_documented_zarr_example_reads_the_store(full, monkeypatch):
