@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..format.parts import Part
+from ..format.parts import VIDEOS, Part
 from ..format.snapshot import Snapshot
 from ..format.spec import FRAMES, Source
 from ..reader import Record, Store
+
+T = TypeVar("T")
 
 COUNTED_VIDEOS = 10_000  # beyond this, how many videos have each stage is estimated
 READ_VIDEOS, READ_FRAMES = 300, 50_000  # the most that is read for labels and relations
@@ -47,7 +49,6 @@ def _summarise(store: Store, sample: Snapshot) -> dict[str, Any]:
     if not estimated:
         notes = sample.gather(FRAMES, lambda part: part.notes)
         seconds = sum(Source(*note).duration for note in notes if note)
-    records = [Record(store, sample, "", video) for video in videos[:READ_VIDEOS].tolist()]
     return {
         "url": store.url,
         "videos": len(store),
@@ -62,7 +63,7 @@ def _summarise(store: Store, sample: Snapshot) -> dict[str, Any]:
             for stage, declared in sample.catalogue.stages.items()
             for name, record in declared.tables.items()
         },
-        **_contents(store, records),
+        **_counts(_survey(store, sample).values()),
         "failed": len(store.failures),
         "failures": _by_cause(store.failures),
     }
@@ -78,35 +79,61 @@ def _arrays(stage: str, parts: list[Part]) -> dict[str, Any]:
     return found
 
 
-def _contents(store: Store, records: list[Record]) -> dict[str, Any]:
-    """In how many of the videos read each label and each relation occurs."""
+class Contents(NamedTuple):
+    """What occurs in one video."""
 
-    def read(record: Record) -> tuple[set[int], set[tuple[int, ...]]]:
-        if "objects/labels" not in record:
-            return set(), set()
-        labels = record["objects/labels"]
-        confident = record["objects/valid"] & (record["objects/scores"] >= CONFIDENT)
-        edges = record["graph/edges"] if "graph/edges" in record else np.empty((0, 4), int)
-        t, subject, predicate, object = edges.T
-        triples = labels[t, subject].tolist(), predicate.tolist(), labels[t, object].tolist()
-        return set(labels[confident].tolist()), set(zip(*triples, strict=True))
+    labels: frozenset[str] = frozenset()
+    relations: frozenset[tuple[str, str, str]] = frozenset()  # subject, predicate, object
 
-    folder = store.snapshot.folder
-    records = [record for record in records if "frames/index" in record]
-    lengths = folder.map(lambda record: record.shape("frames/index")[0], records)
-    records = records[: 1 + int(np.searchsorted(np.cumsum(lengths), READ_FRAMES))]
-    found = folder.map(read, records)
-    names, predicates = store.labels, store.predicates
-    labels = Counter(names[label] for seen, _ in found for label in sorted(seen))
-    relations = Counter(
-        (names[s], predicates[p], names[o]) for _, seen in found for s, p, o in sorted(seen)
-    )
+
+def contents_of(record: Record) -> Contents:
+    """The labels of a video's tracks and of its spans. Without tracks, those of confident boxes."""
+    names, predicates = record.store.labels, record.store.predicates
+    if "tracks/labels" in record:
+        tracks = [names[label] for label in record["tracks/labels"].tolist()]
+        spans = record["graph/spans"].tolist() if "graph/spans" in record else []
+        triples = ((tracks[s], predicates[p], tracks[o]) for s, p, o, *_ in spans)
+        return Contents(frozenset(tracks), frozenset(triples))
+    if "objects/labels" not in record or "tracks" in record.store.stages:
+        return Contents()
+    confident = record["objects/valid"] & (record["objects/scores"] >= CONFIDENT)
+    return Contents(frozenset(names[i] for i in np.unique(record["objects/labels"][confident])))
+
+
+def survey(store: Store) -> dict[str, Contents]:
+    """The contents of every video, or of a random sample that is the same each time."""
+
+    def question(snapshot: Snapshot) -> dict[str, Contents]:
+        sample = snapshot.sample(COUNTED_VIDEOS)
+        ids = sample.gather(VIDEOS, Part.ids)
+        return {ids[video]: found for video, found in _survey(store, sample).items()}
+
+    return store.consult(question)
+
+
+def _survey(store: Store, sample: Snapshot) -> dict[int, Contents]:
+    videos = np.flatnonzero(sample.have(FRAMES))[:READ_VIDEOS].tolist()
+    records = [Record(store, sample, "", video) for video in videos]
+    if "tracks" not in store.stages:  # Boxes take far longer to read.
+        lengths = sample.folder.map(lambda record: record.shape("frames/index")[0], records)
+        records = records[: 1 + int(np.searchsorted(np.cumsum(lengths), READ_FRAMES))]
+    return dict(zip(videos, sample.folder.map(contents_of, records), strict=False))
+
+
+def commonest(videos: Iterable[Iterable[T]]) -> list[tuple[T, int]]:
+    """Each label or relation with the number of videos that have it, the commonest first."""
+    counts = Counter(item for items in videos for item in set(items))
+    return sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
+
+
+def _counts(surveyed: Collection[Contents]) -> dict[str, Any]:
+    labels = commonest(found.labels for found in surveyed)[:COMMONEST]
+    relations = commonest(found.relations for found in surveyed)[:COMMONEST]
     return {
-        "videos_read": len(records),
-        "labels": [{"label": name, "videos": n} for name, n in labels.most_common(COMMONEST)],
+        "videos_read": len(surveyed),
+        "labels": [{"label": name, "videos": n} for name, n in labels],
         "relations": [
-            {"subject": s, "predicate": p, "object": o, "videos": n}
-            for (s, p, o), n in relations.most_common(COMMONEST)
+            {"subject": s, "predicate": p, "object": o, "videos": n} for (s, p, o), n in relations
         ],
     }
 
