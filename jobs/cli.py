@@ -4,11 +4,9 @@ import atexit
 import gc
 import json
 import logging
-import re
 import sys
-import tomllib
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
@@ -20,6 +18,7 @@ from ..pipeline.errors import RecipeError, VideoError
 from ..redaction import redact
 from ..store.errors import StoreError
 from ..store.exports.formats import FORMATS
+from .extract_command import download, extract
 
 LISTED = 20
 PLAIN_ERRORS = (ManifestError, ModelError, OSError, RecipeError, StoreError, VideoError)
@@ -53,114 +52,8 @@ def main() -> None:
     atexit.register(gc.freeze)
 
 
-def _settings(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
-    settings = {}
-    for key, equals, text in (pair.partition("=") for pair in pairs):
-        if not equals:
-            raise click.BadParameter(f"{key!r} is not KEY=VALUE")
-        try:
-            settings[key.strip()] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            settings[key.strip()] = text or None  # a bare word needs no quotes
-    return settings
-
-
-def _remember(context: click.Context, option: click.Parameter, value: bool) -> bool:
-    context.meta[str(option.name)] = value
-    return value
-
-
-def _shard(_: click.Context, __: click.Parameter, text: str) -> tuple[int, int]:
-    if not (match := re.fullmatch(r"(\d+)/(\d+)", text)):
-        raise click.BadParameter(f"{text!r} is not I/N, such as 0/8")
-    return int(match[1]), int(match[2])
-
-
-def recipe_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in (
-        click.option("--only", default="", metavar="STAGE,...", help="These and what they need."),
-        click.option(
-            "--set",
-            "settings",
-            multiple=True,
-            callback=_settings,
-            metavar="KEY=VALUE",
-            help="Override a setting, such as frames.fps=1.",
-        ),
-        click.option(
-            "--recipe", metavar="NAME|FILE", help="Default: the store's own, or else `default`."
-        ),
-    ):
-        command = option(command)
-    return command
-
-
-@main.command()
-@click.argument("source", nargs=-1)
-@click.option("-o", "--output", "store", required=True, metavar="STORE", help="A path or URL.")
-@recipe_options
-@click.option("--redo", default="", metavar="STAGE,...", help="Let changed settings replace these.")
-@click.option("--videos", metavar="DIR", help="Where the ids of an annotation file are found.")
-@click.option("--id-column", metavar="NAME", help="The column or key that holds those ids.")
-@click.option("--same-footage", is_flag=True, help="Trust files that the store has no hash of.")
-@click.option("--device", metavar="DEVICE", help="cpu, cuda or cuda:N. Default: all GPUs, or cpu.")
-@click.option("--ray", metavar="local|ADDRESS", help="Run on Ray: a private one, or a cluster.")
-@click.option("--worker-cores", type=click.IntRange(1), help="Cores for each CPU worker on Ray.")
-@click.option("--shard", default="0/1", callback=_shard, metavar="I/N", help="Share I, from 0.")
-@click.option(
-    "--deadline",
-    type=click.FloatRange(0, min_open=True),
-    default=60,
-    show_default=True,
-    help="Seconds without progress before a decoder is killed.",
-)
-@click.option(
-    "--commit-every",
-    type=click.FloatRange(0),
-    default=20,
-    show_default=True,
-    help="Seconds that finished videos may wait in memory.",
-)
-@click.option("--page", metavar="FILE", help="Then write the viewer page of a few videos.")
-@click.option("-v", "--verbose", is_flag=True, callback=_remember, help="Show tracebacks.")
-@click.option("--dry-run", is_flag=True, help="Report the work left; write and load nothing.")
-def extract(dry_run: bool, page: str | None, **options: Any) -> None:
-    """Extract from folders, files or manifests whatever the store still lacks.
-
-    With no SOURCE, take the videos that the store already has.
-    """
-    if dry_run:
-        from .dry_run import describe_run
-
-        for running_only in ("device", "ray", "worker_cores", "commit_every", "verbose"):
-            del options[running_only]
-        return click.echo(describe_run(**options))
-
-    from ..store.maintenance.summary import describe, summarise
-    from ..store.reader import open as open_store
-    from .extract import extract
-
-    outcome = extract(**options)
-    store = open_store(options["store"])
-    click.echo(describe(summarise(store)))
-    click.echo(
-        f"\nThis run: {outcome.extracted:,} extracted, {outcome.complete:,} already done,"
-        f" {len(outcome.failures):,} failed."
-    )
-    _list(outcome.failures, ": see `vidgraph info --failures`")
-    if len(store):
-        click.echo(
-            "\nRead it with:\n\n    import vidgraph\n"
-            f"    store = vidgraph.open({redact(options['store'])!r})\n"
-            "    video = store[store.ids[0]]\n"
-            "    print({name: array.shape for name, array in video.items()})"
-        )
-    if len(store) and page:
-        from .view import view
-
-        view(options["store"], page, count=4)
-        click.echo(f"\nOpen {page} in a browser to see what was found.")
-    sys.exit(1 if outcome.failures else 0)
+main.add_command(extract)
+main.add_command(download)
 
 
 def _list(causes: Mapping[str, str], hint: str = "") -> None:
@@ -168,20 +61,6 @@ def _list(causes: Mapping[str, str], hint: str = "") -> None:
         click.echo(f"  {video_id}: {cause}")
     if len(causes) > LISTED:
         click.echo(f"  and {len(causes) - LISTED:,} more{hint}")
-
-
-@main.command()
-@recipe_options
-def download(recipe: str | None, settings: dict[str, Any], only: str) -> None:
-    """Fetch a recipe's weights into the cache, for nodes that have no network."""
-    from ..pipeline.planning.differences import digests
-    from ..pipeline.planning.kinds import importable
-    from ..pipeline.planning.recipe import load_recipe
-
-    with importable(recipe):
-        for name, stage in load_recipe(recipe, settings, only).stages.items():
-            for key, digest in digests(stage).items():
-                click.echo(f"{name}.{key}: sha256 {digest}")
 
 
 @main.command()
