@@ -60,7 +60,7 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	mkdir -p build/typing/vidgraph
-	ln -sf $(addprefix ../../../,__init__.py redaction.py extractors jobs manifests pipeline store) build/typing/vidgraph
+	ln -sf $(addprefix ../../../,__init__.py names.py redaction.py extractors jobs manifests pipeline store) build/typing/vidgraph
 	cd build/typing && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p vidgraph
 
 bench: .venv/.bench

@@ -9,20 +9,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
+from ..names import IMAGE_SUFFIXES, MEDIA_SUFFIXES
 from .entry import Entry
 from .locations import filesystem, is_url, name_of, names_in, open_bytes, reaching, suffix_of
-
-VIDEO_SUFFIXES = frozenset({
-    ".264", ".265", ".3g2", ".3gp", ".asf", ".avi", ".divx", ".dv", ".f4v", ".flv", ".gif", ".h264",
-    ".h265", ".hevc", ".ivf", ".m2t", ".m2ts", ".m2v", ".m4v", ".mjpeg", ".mjpg", ".mkv", ".mov",
-    ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".nut", ".ogv", ".qt", ".rm", ".rmvb", ".ts", ".vob",
-    ".webm", ".wmv", ".y4m", ".apng",
-})  # fmt: skip
-IMAGE_SUFFIXES = frozenset({
-    ".avif", ".bmp", ".heic", ".heif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif",
-    ".tiff", ".webp",
-})  # fmt: skip
-MEDIA_SUFFIXES = VIDEO_SUFFIXES | IMAGE_SUFFIXES
 
 _CLUTTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "#recycle", "lost+found", "node_modules"}
 _STORE_MARK = "zarr.json"

@@ -9,9 +9,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from ..names import MEDIA_SUFFIXES
 from .entry import Entry
 from .errors import ManifestError
-from .folders import MEDIA_SUFFIXES, stem_of
+from .folders import stem_of
 from .locations import absolute, is_url, suffix_of
 from .matching import Library, is_original
 from .tables import Table, column_key, read_table

@@ -5,8 +5,9 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from ..names import IMAGE_SUFFIXES, MEDIA_SUFFIXES
 from .errors import ManifestError
-from .folders import IMAGE_SUFFIXES, MEDIA_SUFFIXES, find_media
+from .folders import find_media
 from .locations import absolute, is_folder, name_of, open_bytes, suffix_of
 
 _DECORATED = [

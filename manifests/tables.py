@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any, NamedTuple
 
+from ..names import MEDIA_SUFFIXES
 from .errors import ManifestError
-from .folders import MEDIA_SUFFIXES
 from .locations import read_text, suffix_of
 
 MANIFEST_SUFFIXES = frozenset(

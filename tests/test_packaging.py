@@ -41,7 +41,8 @@ def test_imports_run_one_way_with_no_circle():
     for layer, below in MAY_IMPORT.items():
         for file in (ROOT / layer).rglob("*.py"):
             graph[f"{package_of(file)}.{file.stem}"] = targets = set(imports_of(file))
-            assert {name.split(".")[1] for name in targets} <= {layer, "redaction", *below}, file
+            allowed = {layer, "names", "redaction", *below}
+            assert {name.split(".")[1] for name in targets} <= allowed, file
     TopologicalSorter(graph).prepare()
 
 
