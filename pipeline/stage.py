@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -44,6 +44,15 @@ class Video:
         if sampling not in self.notes:
             self.notes[sampling] = self.timeline.numbers[sampling.positions(self.timeline.times)]
         return self.notes[sampling]
+
+
+class Run(NamedTuple):
+    """L consecutive sampled frames of one video."""
+
+    frames: list[torch.Tensor]  # as `prepare` left them
+    size: tuple[int, int]  # their width and height before that
+    times: NDArray[Any]  # (L,) seconds
+    rows: Arrays  # (L, ...) of each array that the stage needs
 
 
 class Stage:
@@ -184,6 +193,28 @@ class WindowStage(PixelStage):
 
     def compute(self, windows: torch.Tensor) -> Results:
         """From (B, L, H, W, 3) uint8 RGB on `self.device`, or prepared frames, arrays of B rows."""
+        raise NotImplementedError
+
+
+class ReviewStage(PixelStage):
+    """Gives a row for each sampled frame, from a run of frames and what other stages found there.
+
+    It is for the built-in stages. What it needs may be computed in the same pass, or be stored.
+    """
+
+    run_length: ClassVar[int] = 32  # distinct frames; a video's last run may be shorter
+    needs: tuple[str, ...] = ()  # full names of arrays that other stages' `compute` gives
+
+    @property
+    def upstream(self) -> tuple[str, ...]:
+        return tuple(sorted({FRAMES, *(name.partition("/")[0] for name in self.needs)}))
+
+    def prepare(self, pixels: torch.Tensor) -> torch.Tensor:
+        """Shrink (B, H, W, 3) frames before they wait for the rest of their run."""
+        return pixels
+
+    def compute(self, run: Run) -> Results:
+        """Arrays with a row for each frame of the run."""
         raise NotImplementedError
 
 

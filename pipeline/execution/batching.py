@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ...extractors.runtime.device import Device
 from ..planning.recipe import Stages
-from ..stage import AudioStage, FrameStage, Results, WindowStage
+from ..stage import AudioStage, FrameStage, Results, ReviewStage, WindowStage
 from .decoder_process import Frame, Sound
 from .gathering import Pieces, Rows, checked
 from .work import Group, Work
@@ -97,6 +97,10 @@ class Batcher:
                 if isinstance(stage, FrameStage):
                     frames = [(item.work.video, item.number) for item in part]
                     _keep(stage.name, part, stage.compute_for(pixels_of(part), frames))
+                elif isinstance(stage, ReviewStage):
+                    for item, frame in zip(part, stage.prepare(pixels_of(part)), strict=True):
+                        runs = item.work.runs[stage.name]
+                        runs.frames[item.number], runs.size = frame, item.pixels.shape[1::-1]
                 elif waiting.are_windows:
                     _keep(stage.name, part, stage.compute(pixels_of(part)))
                 else:
@@ -104,6 +108,19 @@ class Batcher:
 
             wanted = [i for i in items if waiting.are_windows or i.work.awaits(name, i.number)]
             self._attempt(name, wanted, step)
+        for work in _by_work(items):
+            self._review(work)
+
+    def _review(self, work: Work) -> None:
+        """Compute the runs that are ready. Call it whenever a video has gained frames or rows."""
+        for name in list(work.runs):
+
+            def step(_: list[Item], stage: Any = self._stages[name]) -> None:
+                while ready := work.next_run(stage):
+                    items = [Item(work, number, None) for number in ready[0].tolist()]
+                    _keep(stage.name, items, stage.compute(ready[1]))
+
+            self._attempt(name, [Item(work, 0, None)], step)
 
     def _extend_windows(self, stage: WindowStage, items: list[Item], frames: Tensor) -> None:
         room = min(WINDOW_FRAMES, self.size * BYTES_A_FRAME // frames[0].nbytes) // stage.window

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -147,3 +148,21 @@ class Windows:
             self._next += 1
         self._frames = {each: held for each, held in self._frames.items() if self.wants(each)}
         return ready
+
+
+class Runs:
+    """Holds a video's frames until they make up a run. Frames come in order."""
+
+    def __init__(self, rows: Rows, length: int) -> None:
+        runs = (slice(first, first + length) for first in range(0, len(rows.numbers), length))
+        self._runs = deque(rows.numbers[run] for run in runs if not rows.done[run].all())
+        self.frames: dict[int, Any] = {}
+        self.size = 0, 0  # of the frames as they were decoded
+
+    @property
+    def complete(self) -> Numbers | None:
+        """The numbers of the next run, if all its frames are here."""
+        return self._runs[0] if self._runs and self._runs[0][-1] in self.frames else None
+
+    def pop(self) -> list[Any]:
+        return [self.frames.pop(number) for number in self._runs.popleft().tolist()]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, replace
 
 from ...store.format.encoding import as_bytes, canonical, checksum
-from ...store.format.spec import StageSpec
+from ...store.format.spec import FRAMES, StageSpec
 from ...store.format.unfinished import Unfinished
 from ..stage import Arrays
 from .work import Work
@@ -41,6 +41,8 @@ class Resumer:
 
     def _key(self, work: Work, stage: str) -> str:
         """All that a stage's results for a frame depend on."""
-        timeline, spec = work.video.timeline, asdict(replace(self._specs[stage], paths={}))
+        names = [stage, *(name for name in self._specs[stage].needs if name != FRAMES)]
+        specs = [asdict(replace(self._specs[name], paths={})) for name in names]
+        timeline = work.video.timeline
         times = checksum(as_bytes(timeline.times))
-        return canonical([spec, work.files[2:], work.task.entry[2:4], times, timeline.decoder])
+        return canonical([*specs, work.files[2:], work.task.entry[2:4], times, timeline.decoder])

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import traceback
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -13,30 +14,39 @@ from ...redaction import redact
 from ..errors import VideoError, cause_of
 from ..planning.plan import Task
 from ..planning.recipe import Stages
-from ..stage import Arrays, AudioStage, PixelStage, Stage, Video, WindowStage
+from ..stage import Arrays, AudioStage, PixelStage, ReviewStage, Run, Stage, Video, WindowStage
 from ..stages.frames import FramesSettings
 from ..stages.table import STAGES
 from ..video.timeline import Numbers
 from .decoder_process import Answer, Opened, Request, Scanned
-from .gathering import Pieces, Rows, Windows, take
+from .gathering import Pieces, Rows, Runs, Windows, take
 
 Group = tuple[str, ...]  # stages that want the same frames, and so share their batches
 Saved = Callable[["Work", str], Iterable[Arrays]]  # what earlier runs saved of a stage
+Stored = Callable[[Task], Mapping[str, Any] | None]  # what the store has of the video
 
 
 class Work:
     """A new one is begun whenever the decoder starts the video again."""
 
-    def __init__(self, task: Task, stages: Stages, saved: Saved = lambda work, stage: ()) -> None:
+    def __init__(
+        self,
+        task: Task,
+        stages: Stages,
+        saved: Saved = lambda work, stage: (),
+        stored: Stored = lambda task: None,
+    ) -> None:
         self.task, self.video, self.files = task, Video(task.entry), task.files
         self.stages = {name: stage for name, stage in stages.items() if name in task.stages}
         self.failures: dict[str, str] = {}  # by stage, the cause
         self.tracebacks: list[str] = []
         self.gathered: dict[str, Rows | Pieces] = {}
         self.windows: dict[str, Windows] = {}
+        self.runs: dict[str, Runs] = {}
         self.groups: dict[int, tuple[Group, ...]] = {}  # for each frame of the present pass
         self._selected: dict[str, Numbers] = {}
-        self._saved = saved
+        self._saved, self._stored = saved, stored
+        self._read: Arrays = {}  # from the store, for runs
 
     def request(self, frames: FramesSettings) -> Request:
         stages = self.stages.values()
@@ -121,6 +131,8 @@ class Work:
             windows = self.video.timeline.windows(numbers, stage.window, stage.fps)
             self.windows[name] = Windows(numbers[~gathered.done], windows[~gathered.done])
             return np.unique(windows)
+        if isinstance(stage, ReviewStage) and isinstance(gathered, Rows):
+            self.runs[name] = Runs(gathered, stage.run_length)
         return numbers
 
     def _sharing(self, stage: PixelStage) -> dict[str, Rows]:
@@ -139,6 +151,26 @@ class Work:
         if stage in self.windows:
             return self.windows[stage].wants(number)
         return not self.gathered[stage].has(number)
+
+    def next_run(self, stage: ReviewStage) -> tuple[Numbers, Run] | None:
+        """Hand over a run whose frames have all come, and have been through the stages it needs."""
+        runs = self.runs[stage.name]
+        if not self.can_run(stage):
+            runs.frames.clear()
+        numbers = runs.complete
+        if numbers is None or any(self.awaits(n, each) for n in stage.upstream for each in numbers):
+            return None
+        rows = {name: self._rows(name, numbers) for name in stage.needs}
+        return numbers, Run(runs.pop(), runs.size, self.video.timeline.time_of(numbers), rows)
+
+    def _rows(self, name: str, numbers: Numbers) -> Any:
+        stage, _, key = name.partition("/")
+        if isinstance(rows := self.gathered.get(stage), Rows):
+            return rows.arrays[key][rows.numbers.searchsorted(numbers)]
+        for each in {name, "frames/index"} - self._read.keys():
+            self._read[each] = (self._stored(self.task) or {})[each]
+        order = np.argsort(index := self._read["frames/index"])
+        return self._read[name][order[index.searchsorted(numbers, sorter=order)]]
 
     def results(self, stage: Stage) -> Arrays:
         """All that `compute` gave for a stage that decodes."""

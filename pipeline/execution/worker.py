@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ...store.format.files import folder_at
 from ...store.format.snapshot import Snapshot
 from ...store.format.spec import StageSpec
-from ...store.reader import Store
+from ...store.reader import Record, Store
 from ...store.writer import Proposal, Writer
 from ..errors import about, cause_of
 from ..planning.plan import Task
@@ -106,7 +106,12 @@ class Worker:
                 raise about(name, cause_of(error)) from error
 
     def _begin(self, task: Task) -> Work:
-        return Work(task, self._stages, self._resumer.load)
+        return Work(task, self._stages, self._resumer.load, self._stored)
+
+    def _stored(self, task: Task) -> Record | None:
+        """What the store has of a task's footage. It has nothing if the file has changed."""
+        stored = None if task.footage is None else self._store.get(task.twin or task.entry.id)
+        return stored if stored is None or task.twin or stored.footage == task.footage else None
 
     @cached_property
     def _writer(self) -> Writer:
@@ -190,10 +195,7 @@ class Worker:
         # themselves turn out to be at fault, it must not get them back.
         if not work.failures:
             self._used_up.append(id)
-        stored = None if task.footage is None else self._store.get(task.twin or id)
-        if stored is not None and not task.twin and stored.footage != task.footage:
-            stored = None  # the file has changed
-        finish(work, self._specs, stored, self._writer)
+        finish(work, self._specs, self._stored(task), self._writer)
         if not self._uncommitted:
             self._oldest = time.monotonic()
         self._held -= 1
