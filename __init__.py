@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .extractors.graphs.scene import scene_graph as scene_graph
+    from .jobs.exports.export import export as export
     from .jobs.extract import extract as extract
     from .pipeline.read_frames import read_frames as read_frames
     from .pipeline.settings import Settings as Settings
@@ -25,6 +26,7 @@ _PUBLIC = {
     "Settings": ".pipeline.settings",
     "WindowStage": ".pipeline.stage",
     "collate": ".store.training.batches",
+    "export": ".jobs.exports.export",
     "extract": ".jobs.extract",
     "open": ".store.reader",
     "read_frames": ".pipeline.read_frames",

@@ -17,7 +17,7 @@ from ..manifests.errors import ManifestError
 from ..pipeline.errors import RecipeError, VideoError
 from ..redaction import redact
 from ..store.errors import StoreError
-from ..store.exports.formats import FORMATS
+from .exports.export import FORMATS
 from .extract_command import download, extract
 
 LISTED = 20
@@ -172,16 +172,29 @@ def view(**options: Any) -> None:
 
 @main.command()
 @click.argument("store")
-@click.option("--format", "layout", required=True, type=click.Choice(list(FORMATS)))
+@click.option("--format", required=True, type=click.Choice(list(FORMATS)))
 @click.option("-o", "--output", "out", required=True, metavar="DIR")
 @click.option("--ids", metavar="FILE", help="Export only these ids, one a line, in this order.")
 @click.option("--split", metavar="NAME", help="The split in the files' names, such as val.")
-def export(store: str, layout: str, out: str, ids: str | None, split: str | None) -> None:
-    """Write the files that a published trainer or a table tool reads."""
-    from ..store.exports.formats import export
+@click.option("--array", metavar="NAME", help="npy: the array, such as embedding/features.")
+@click.option("--query", metavar="TEXT", help="clips: cut search hits, not relation spans.")
+@click.option("--top", type=click.IntRange(1), help="clips: the best so many; of hits, 10.")
+@click.option("--subject", multiple=True, metavar="LABEL", help="clips: spans with this subject,")
+@click.option("--predicate", multiple=True, metavar="NAME", help="this predicate,")
+@click.option("--object", multiple=True, metavar="LABEL", help="this object,")
+@click.option("--kind", multiple=True, metavar="KIND", help="spatial, motion or learned,")
+@click.option("--min-score", type=click.FloatRange(0, 1), help="and at least this score.")
+@click.option("--videos", metavar="DIR", help="Where the source files are, if they have moved.")
+def export(ids: str | None, **options: Any) -> None:
+    """Write arrays, keyframes, clips, tables, or the files that a published trainer reads."""
+    from .exports.export import export
 
-    count = export(store, layout, out, _read_ids(ids), split)
-    click.echo(f"Wrote {out}; videos exported: {count:,}.")
+    given = {name: value for name, value in options.items() if value != ()}
+    done = export(ids=_read_ids(ids), **given)
+    failed = f"; failed: {len(done.failures):,}" * bool(done.failures)
+    click.echo(f"Wrote {options['out']}; videos exported: {done.videos:,}{failed}.")
+    _list(done.failures)
+    sys.exit(1 if done.failures else 0)
 
 
 @main.command("import")

@@ -105,10 +105,12 @@ class PyAVReader(Reader):
                 self._discard_begun()
         super().deliver(numbers, put)
 
-    def sound(self, rate: int) -> Iterator[Samples]:
-        _, start, end, beat = self.request
+    def sound(
+        self, rate: int, between: tuple[float, float] | None = None, stereo: bool = False
+    ) -> Iterator[Samples]:
+        start, end = between or (self.request.start, self.request.end)
         origin = float(self._index.stamps[self._index.shown].min())
-        return read_sound(self._file, origin, start or 0, end, rate, beat)
+        return read_sound(self._file, origin, start or 0, end, rate, stereo, self.request.beat)
 
     def _pictures(self, wanted: Integers) -> Generator[Picture, None, None]:
         with closing(self._decode(wanted)) as frames:

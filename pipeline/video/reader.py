@@ -94,8 +94,13 @@ class Reader:
         with blaming(self.request.path):
             yield from self._pictures(self.numbers)
 
-    def sound(self, rate: int) -> Iterator[NDArray[np.float32]]:
-        """The segment's sound in consecutive blocks, mono. Images have none."""
+    def sound(
+        self, rate: int, between: tuple[float, float] | None = None, stereo: bool = False
+    ) -> Iterator[NDArray[np.float32]]:
+        """The sound of the segment, or `between` two times, in blocks. Images have none.
+
+        Blocks are (n,), or with `stereo` (n, 2) if the file has more than one channel.
+        """
         return iter(())
 
     def _pictures(self, wanted: NDArray[np.int64]) -> Generator[Picture, None, None]:

@@ -1,4 +1,4 @@
-"""A video's sound: mono, at one rate, and on the clock of its frames."""
+"""A video's sound: mono or stereo, at one rate, and on the clock of its frames."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -27,6 +27,7 @@ def read_sound(
     start: float,
     end: float | None,
     rate: int,
+    stereo: bool,
     beat: Callable[[], object],
 ) -> Iterator[Samples]:
     """Consecutive blocks from `start` to `end`, in seconds from `origin` on the file's own clock.
@@ -34,12 +35,13 @@ def read_sound(
     Silence stands for any gap, so a sample's place tells its time. No sound gives no block.
     """
     done, last = 0, np.inf if end is None else round((end - start) * rate)
-    for time, block in _timed_blocks(file, origin + start, start > _LEAD, rate, beat):
+    for time, block in _timed_blocks(file, origin + start, start > _LEAD, rate, stereo, beat):
         place = round((time - origin - start) * rate)
         if done and abs(place - done) <= _DRIFT * rate:
             place = done
         while done < min(place, last):
-            yield np.zeros(gap := int(min(place - done, last - done, 60 * rate)), np.float32)
+            gap = int(min(place - done, last - done, 60 * rate))
+            yield np.zeros((gap, *block.shape[1:]), np.float32)
             done += gap
         if done >= last:
             return
@@ -49,7 +51,7 @@ def read_sound(
 
 
 def _timed_blocks(
-    file: IO[bytes], start: float, seek: bool, rate: int, beat: Callable[[], object]
+    file: IO[bytes], start: float, seek: bool, rate: int, stereo: bool, beat: Callable[[], object]
 ) -> Iterator[tuple[float, Samples]]:
     with open_container(file) as container:
         stream = container.streams.best("audio")
@@ -57,6 +59,7 @@ def _timed_blocks(
             return
         if stream.codec_context is None:
             raise VideoError("FFmpeg has no decoder for its sound")
+        layout = "stereo" if stereo and stream.codec_context.channels > 1 else "mono"
         family = container.format.name.partition(",")[0]
         if seek and family in TABULATED:
             with suppress(av.FFmpegError):
@@ -71,7 +74,7 @@ def _timed_blocks(
             now = frame.format.name, frame.layout.name, frame.sample_rate
             if resampler is None or now != form or abs(jump) > _DRIFT:
                 yield from ((time, block) for block in _resampled(resampler, None))
-                resampler, form, time = av.AudioResampler("flt", "mono", rate), now, stated
+                resampler, form, time = av.AudioResampler("flt", layout, rate), now, stated
                 expected = stated
             expected = (expected or 0.0) + frame.samples / frame.sample_rate
             frame.pts = None
@@ -94,8 +97,10 @@ def _frames(packets: Iterable[av.Packet], beat: Callable[[], object]) -> Iterato
 
 
 def _resampled(resampler: av.AudioResampler | None, frame: av.AudioFrame | None) -> list[Samples]:
-    frames = resampler.resample(frame) if resampler else []
-    return [np.concatenate([each.to_ndarray()[0] for each in frames], dtype="f")] if frames else []
+    if not (frames := resampler.resample(frame) if resampler else []):
+        return []
+    samples = np.concatenate([each.to_ndarray()[0] for each in frames], dtype="f")
+    return [samples.reshape(-1, 2) if frames[0].layout.nb_channels == 2 else samples]
 
 
 def in_pieces(blocks: Iterable[Samples], rate: int, seconds: float | None) -> Iterator[Samples]:

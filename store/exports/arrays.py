@@ -1,15 +1,32 @@
-"""The .npy files, one a video, that OVP and VRET read."""
+"""A .npy file for each video: of any array, or as OVP and VRET read them."""
 
 from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..reader import Record
-from ..training.arranging import Arrangement
-from .formats import Unfit
-from .output import Output
+from ..training.arranging import DERIVED, Arrangement
+from .output import Output, Unfit
 
 VRET_FRAMES, VRET_NODES = 32, 20
+
+
+def write_npy(records: Iterable[Record], output: Output, array: str) -> None:
+    """Types are kept. A table belongs to no video, so it is one file."""
+    if array in output.store.tables:
+        return _save(output.path(f"{array.partition('/')[2]}.npy"), output.store.tables[array])
+    for record in records:
+        values = Arrangement(record, None, None).array(array) if array in DERIVED else record[array]
+        _save(output.path(f"{output.name(record.id)}.npy"), values)
+
+
+def _save(path: Path, array: NDArray[Any]) -> None:
+    if array.dtype.kind == "T":  # NumPy would pickle text of varying width
+        array = np.array(array.tolist(), str).reshape(array.shape)
+    np.save(path, array, allow_pickle=False)
 
 
 def write_ovp(records: Iterable[Record], output: Output) -> None:

@@ -2,8 +2,9 @@
 
 import json
 import os
+import shlex
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
@@ -16,7 +17,12 @@ from ..reader import Store
 from .names import file_name
 
 T = TypeVar("T")
-_LEDGER = ".vidgraph-export-"  # + format: a digest of the stages, then each file that we wrote
+_LEDGER = ".vidgraph-export-"  # + format: what was exported, then each file that we wrote
+_OPTIONS = "_options"  # in the ledger's first line, beside a digest of each stage
+
+
+class Unfit(Exception):
+    """A video does not have what a format needs. `export` adds the recipe that would."""
 
 
 def _identity(spec: StageSpec) -> bytes:
@@ -24,18 +30,32 @@ def _identity(spec: StageSpec) -> bytes:
     return json.dumps([spec.settings, spec.weights, *revision], sort_keys=True).encode()
 
 
+def _option(name: str, value: object) -> str:
+    values = sorted(map(str, value)) if isinstance(value, list | tuple | set) else [str(value)]
+    return " ".join(f"--{name.replace('_', '-')} {shlex.quote(each)}" for each in values)
+
+
 class Output:
     """Writers fill a hidden draft folder, whose files move into place on a clean exit."""
 
-    def __init__(self, out: Url, format: str, split: str | None, store: Store, count: int) -> None:
+    def __init__(
+        self,
+        out: Url,
+        format: str,
+        split: str | None,
+        store: Store,
+        ids: list[str],
+        options: Mapping[str, object],
+    ) -> None:
         if "://" in os.fspath(out):
             raise StoreError(f"{out}: exports go to a local folder; copy it from there")
-        self.store, self.split, self.count = store, split, count
+        self.store, self.split, self.ids = store, split, ids
         self._folder = Path(out).expanduser()
         self._draft = self._folder / f"{TEMPORARY}{format}-{split or ''}"
         self._ledger = self._folder / f"{_LEDGER}{format}"
         self._renamed: dict[str, object] = {}
         self._stages = {name: blake2b(_identity(s)).hexdigest() for name, s in store.stages.items()}
+        self._options = " ".join(map(_option, options, options.values()))
 
     def path(self, name: str) -> Path:
         """Where to write the file that will be called `name`."""
@@ -89,6 +109,11 @@ class Output:
         if self._ledger.exists():
             with self._ledger.open() as ledger:
                 before = json.loads(ledger.readline())
+            if (options := before.get(_OPTIONS, "")) != self._options:
+                raise StoreError(
+                    f"{self._folder} holds an export made with {options or 'no option'}, which "
+                    "this one would overwrite: choose another folder"
+                )
             if any(self._stages.get(name, digest) != digest for name, digest in before.items()):
                 raise StoreError(
                     f"{self._folder} holds an export made with other settings or weights, which "
@@ -119,7 +144,7 @@ class Output:
                 )
         with self._ledger.open("a") as ledger:
             if not lines:
-                print(json.dumps(self._stages), file=ledger)
+                print(json.dumps(self._stages | {_OPTIONS: self._options}), file=ledger)
             new = (line for line in map(json.dumps, self._drafted()) if line not in ours)
             ledger.writelines(f"{line}\n" for line in new)
         for name in self._drafted():

@@ -11,8 +11,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from ..reader import Record
-from .formats import Unfit
-from .output import Output
+from .output import Output, Unfit
 
 Columns = dict[str, Any]
 _GROUP_ROWS, _GROUP_VIDEOS = 100_000, 2000  # the most that waits in memory for a row group

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..reader import Record
-from .formats import Unfit
 from .names import file_name, numbers, own_numbers
-from .output import Output
+from .output import Output, Unfit
 
 THRESHOLD, FEWEST, MOST = 0.2, 10, 100
 

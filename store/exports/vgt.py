@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from ..reader import Record
 from ..training.arranging import Arrangement
-from .formats import Unfit
 from .names import numbers
-from .output import Output
+from .output import Output, Unfit
 
 CLIPS, LENGTH = 8, 4
 
@@ -34,7 +33,7 @@ def write(records: Iterable[Record], output: Output) -> None:
                 (frames, {"ids": number, "resnet_features": appearance}),
             ):
                 for name, value in values.items():
-                    file.require_dataset(name, (output.count, *value.shape), value.dtype)
+                    file.require_dataset(name, (len(output.ids), *value.shape), value.dtype)
                     file[name][row] = value
     regions_path.rename(regions_path.with_name(f"acregion_{CLIPS}c{boxes.shape[2]}b_{split}.h5"))
 

@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 from examples import all as everything
 from examples import skill_concept
 from support.shapes import shapes_detector
-from vidgraph.store.exports.formats import FORMATS, export
+from vidgraph.jobs.exports.export import FORMATS, export
 
 
 @pytest.mark.parametrize("paper", everything.EXPERIMENTS)

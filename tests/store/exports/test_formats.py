@@ -20,11 +20,14 @@ from support.stores import (
     specs,
     video_arrays,
 )
+from vidgraph.jobs.exports.export import FORMATS, export
 from vidgraph.store.errors import StoreError
 from vidgraph.store.exports import mot
-from vidgraph.store.exports.formats import FORMATS, export
 from vidgraph.store.exports.names import file_name, numbers
+from vidgraph.store.format.spec import StageSpec
 from vidgraph.store.writer import Writer
+
+FIXED = [name for name, format in FORMATS.items() if format.needs]
 
 
 @pytest.fixture
@@ -62,9 +65,54 @@ def test_vgt_has_linked_clips_integer_ids_and_no_empty_slot(store, out):
         assert_array_equal(file["resnet_features"][0].reshape(32, -1), cat["appearance/features"])
 
 
+def test_npy_keeps_any_array_as_it_is_and_pickles_no_text(store, out):
+    written = make_store(store, ["a/b", "c.1"], frames=[3, 9])
+    declare(store, [*specs(), StageSpec("said")])
+    writer, said = Writer(store), {"a/b": ["né", "", "a\nlonger one"], "c.1": []}
+    for id, text in said.items():
+        put(writer, id, {"said/text": np.array(text, "T")}, stored=vidgraph.open(store)[id])
+    writer.close()
+    for name in "objects/features", "said/text", "graph/adjacency", "vectors/labels":
+        vidgraph.export(vidgraph.open(store), "npy", out / name, array=name)
+    for id, arrays in written.items():
+        features = np.load(out / f"objects/features/{id}.npy")
+        assert_array_equal(features, arrays["objects/features"], strict=True)
+        assert np.load(out / f"said/text/{id}.npy", allow_pickle=False).tolist() == said[id]
+    assert np.load(out / "graph/adjacency/c.1.npy").shape == (9, 6, 6)
+    assert files(out / "vectors/labels") == ["labels.npy"]
+
+
+def test_npy_of_another_array_never_overwrites(store, out):
+    written = make_store(store, ["a"])
+    for _ in range(2):
+        export(store, "npy", out, array="appearance/features")
+    with pytest.raises(StoreError, match="made with --array appearance/features"):
+        export(store, "npy", out, array="motion/features")
+    assert_array_equal(np.load(out / "a.npy"), written["a"]["appearance/features"])
+
+
+@pytest.mark.parametrize(
+    ("format", "options", "message"),
+    [
+        ("npy", {}, "needs --array, one of .*frames/index"),
+        ("npy", {"array": "appearance"}, "Did you mean appearance/features"),
+        ("mot", {"array": "frames/index"}, "--array is for the format npy"),
+        ("clips", {"query": "a dog", "min_score": 0.5}, "--min-score .* only one"),
+        ("clips", {"subject": "dgo"}, "'dgo'; the store has .*dog"),
+        ("clips", {"min_score": 1}, "no relation span passes"),
+        ("images", {}, r"no source could be read\. /videos/a\.mp4: no such file"),
+    ],
+)
+def test_options_that_do_not_fit_are_refused(store, out, format, options, message):
+    make_store(store, ["a"])
+    with pytest.raises(StoreError, match=message):
+        export(store, format, out, **options)
+    assert not out.exists()
+
+
 def test_ovp(store, out):
     written = make_store(store, ["a/b", "c"], frames=[3, 9])
-    assert export(store, "ovp", out) == 2
+    assert export(store, "ovp", out).videos == 2
     for id, arrays in written.items():
         assert_array_equal(np.load(out / f"resnet200/{id}.mp4.npy"), arrays["appearance/features"])
         assert_array_equal(np.load(out / f"i3d.rgb/{id}.mp4.npy"), arrays["motion/features"])
@@ -159,14 +207,14 @@ def test_a_video_in_which_nothing_was_found_is_exported(store, out):
     writer = Writer(store)
     put(writer, "none", arrays)
     writer.commit()
-    for format in FORMATS.keys() - {"skill-concept"}:
-        assert export(store, format, out / format, ["none", "a"]) == 2
+    for format in set(FIXED) - {"skill-concept"}:
+        assert export(store, format, out / format, ["none", "a"]).videos == 2
     assert (out / "mot/none.txt").read_text() == ""
     with h5py.File(out / "vgt/region_feat_n/acregion_8c6b_train.h5") as file:
         assert (file["bbox"][0] == [0, 0, 320, 240]).all()
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", FIXED)
 def test_a_store_that_lacks_something_is_told_the_recipe(store, out, format):
     make_store(store, 1, stages=["frames", "appearance"])
     with pytest.raises(StoreError, match=f"has no .*--recipe {FORMATS[format].recipe}"):

@@ -1,0 +1,1 @@
+"""`vidgraph export`, and the formats that need pixels. The others are in `store/exports/`."""
