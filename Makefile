@@ -70,4 +70,4 @@ quality: .venv/.bench
 	$(BIN)/python -m benchmarks.quality --data "$${BENCHMARK_DATA:?set DATA; see docs/speed.md}"
 
 examples: .venv/.dev
-	$(BIN)/python -m examples.all
+	$(BIN)/python -m vidgraph.examples.all

@@ -58,7 +58,7 @@ vidgraph.opne
 
 def test_a_built_wheel_has_every_file_and_is_typed(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
-    for layer in MAY_IMPORT:
+    for layer in [*MAY_IMPORT, "examples"]:
         shutil.copytree(ROOT / layer, source / layer, ignore=shutil.ignore_patterns("__pycache__"))
     for file in [
         *ROOT.glob("*.py"),
@@ -75,6 +75,9 @@ def test_a_built_wheel_has_every_file_and_is_typed(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert expected <= set(wheel.namelist())
         wheel.extractall(site)
+    options = {"cwd": tmp_path, "env": {"PYTHONPATH": site}, "capture_output": True, "text": True}
+    example = [sys.executable, "-c", "import vidgraph.examples.options as o; print(o.__file__)"]
+    assert subprocess.run(example, **options).stdout.startswith(str(site))
 
     (tmp_path / "use.py").write_text(USE)
     slow = "torch", "torchvision", "timm", "ray", "numba", "scipy", "transformers", "pyarrow", "av"
@@ -82,7 +85,6 @@ def test_a_built_wheel_has_every_file_and_is_typed(tmp_path):
     (tmp_path / "mypy.ini").write_text(
         f"[mypy]\n[mypy-{skipped}]\nfollow_imports = skip\nfollow_imports_for_stubs = true\n"
     )
-    options = {"cwd": tmp_path, "env": {"PYTHONPATH": site}, "capture_output": True, "text": True}
     found = subprocess.run([sys.executable, "-m", "mypy", "use.py"], **options).stdout
     for fact in 'float"', "dict[", "float64", '"shard"', '"opne"', "Found 2 errors":
         assert fact in found, found

@@ -59,7 +59,14 @@ def write(
 
 
 def _hits(output: Output, query: str, top: int) -> list[Clip]:
-    raise NotImplementedError
+    import vidgraph
+
+    store, wanted = output.store, set(output.ids)
+    hits = vidgraph.search(store, query, top=top if len(wanted) == len(store) else len(store))
+    return [
+        Clip(hit.id, hit.start, hit.end, hit.score, "", {"query": query, "rank": rank})
+        for rank, hit in enumerate([hit for hit in hits if hit.id in wanted][:top], 1)
+    ]
 
 
 def _spans(records: Iterable[Record], filters: dict[str, Any]) -> Iterator[Clip]:
