@@ -9,13 +9,16 @@ VIDEO_SUFFIXES = frozenset({
     ".264", ".265", ".3g2", ".3gp", ".asf", ".avi", ".divx", ".dv", ".f4v", ".flv", ".gif", ".h264",
     ".h265", ".hevc", ".ivf", ".m2t", ".m2ts", ".m2v", ".m4v", ".mjpeg", ".mjpg", ".mkv", ".mov",
     ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".nut", ".ogv", ".qt", ".rm", ".rmvb", ".ts", ".vob",
-    ".webm", ".wmv", ".y4m", ".apng",
+    ".webm", ".wmv", ".y4m", ".apng", ".avifs", ".dav", ".m1v", ".mpe", ".mpv", ".ogm", ".tod",
+    ".wtv",
 })  # fmt: skip
 IMAGE_SUFFIXES = frozenset({
     ".avif", ".bmp", ".heic", ".heif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif",
-    ".tiff", ".webp",
+    ".tiff", ".webp", ".jpe", ".mpo", ".pbm", ".pnm",
 })  # fmt: skip
 MEDIA_SUFFIXES = VIDEO_SUFFIXES | IMAGE_SUFFIXES
+# Listed, because Pillow would hand some other formats to outside programs.
+PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "AVIF", "PPM")
 
 _DECORATED = [
     re.compile(r"v_(.+)"),  # ActivityNet
@@ -26,7 +29,7 @@ _DECORATED = [
 ]
 _IMAGE_NUMBER = re.compile(r"(?:.*_)?0*(\d+)")
 # MOTChallenge's `SEQ-02/img1` is known as `SEQ-02`.
-_NAMELESS = re.compile(r"img1?|imgs|images?|frames?|rgb|colou?r|video", re.IGNORECASE)
+NAMELESS = re.compile(r"img1?|imgs|images?|frames?|rgb|colou?r|video", re.IGNORECASE)
 _Index = dict[str, str | list[str]]  # A list for each of a million names would double the memory.
 
 
@@ -76,7 +79,7 @@ class Names:
                     for pattern in [_IMAGE_NUMBER] if still else _DECORATED:
                         if match := pattern.fullmatch(name):
                             yield match[1], path
-                    if not still and "/" in path and _NAMELESS.fullmatch(name):
+                    if not still and "/" in path and NAMELESS.fullmatch(name):
                         yield path.split("/")[-2], path
 
         return _index(pairs())
@@ -99,7 +102,7 @@ def _folders(path: str, key: str) -> Iterator[tuple[str, str]]:
     """The folders of both in pairs, from the innermost."""
     *ours, name = unicodedata.normalize("NFC", path).split("/")
     *theirs, wanted = key.split("/")
-    if ours[-1:] == [wanted] and _NAMELESS.fullmatch(split_suffix(name)[0]):
+    if ours[-1:] == [wanted] and NAMELESS.fullmatch(split_suffix(name)[0]):
         ours.pop()
     named = [part for part in theirs if part not in ("", ".", "..")]
     return zip(reversed(ours), reversed(named), strict=False)

@@ -7,7 +7,7 @@ FROM python:3.12-slim
 RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -rf /var/lib/apt/lists/*
 
 COPY . /tmp/vidgraph
-RUN pip install --no-cache-dir '/tmp/vidgraph[s3]' 'ray[default]' && rm -rf /tmp/vidgraph
+RUN pip install --no-cache-dir /tmp/vidgraph 'ray[default]' && rm -rf /tmp/vidgraph
 
 RUN useradd --create-home vidgraph
 USER vidgraph

@@ -5,8 +5,8 @@ import os
 from collections.abc import Callable
 from typing import IO
 
-from .folders import frame_files
 from .locations import is_folder, open_bytes, reaching
+from .series import frame_files
 
 _BLOCK = 1 << 20
 _recent: dict[tuple[int, ...], int] = {}

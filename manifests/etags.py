@@ -5,22 +5,19 @@
 
 import os
 import stat
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from ..redaction import redact
 from .entry import Entry
 from .errors import ManifestError
-from .folders import frame_files
-from .locations import filesystem, is_url, name_of, reaching
+from .locations import filesystem, info_of, is_url, is_web, map_files, name_of, reaching
+from .series import frame_files
 
 _VERSION_KEYS = ("ETag", "etag", "md5Hash", "mtime", "LastModified", "last_modified", "created")
 _LIST_FROM = 16  # Files wanted from one remote folder that make listing it cheaper than asking.
-_SLOW_LOOKUP = 3e-4  # Seconds. Threads hide the latency of a network, but slow a local disk down.
 
 _Version = tuple[int, str] | str  # a size and a state, or why there is none
 
@@ -48,21 +45,6 @@ def etags(entries: Sequence[Entry]) -> list[FileStat | str]:
         return FileStat(int.from_bytes(digest) >> 1, video[0])
 
     return map_files(etag, entries)
-
-
-def map_files(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    """`map`, a block at a time, in threads once the calls prove to spend their time waiting."""
-    results: list[Any] = []
-    began, worked = time.perf_counter(), time.thread_time()
-    while len(results) < len(items):
-        results += map(function, items[len(results) : len(results) + 8])
-        waited = time.perf_counter() - began - (time.thread_time() - worked)
-        if waited > 0.2 and waited > _SLOW_LOOKUP * len(results):
-            break
-    with ThreadPoolExecutor(32) as pool:
-        for first in range(len(results), len(items), 4096):
-            results += pool.map(function, items[first : first + 4096])
-    return results
 
 
 def _absent(path: str) -> str:
@@ -99,15 +81,15 @@ def _remote_versions(urls: set[str]) -> dict[str, _Version]:
     crowded = [
         folder
         for folder, members in folders.items()
-        if len(members) >= _LIST_FROM and not folder.startswith(("http://", "https://"))
+        if len(members) >= _LIST_FROM and not is_web(folder)
     ]
     for folder, listing in zip(crowded, map_files(_try_listing, crowded), strict=True):
         for url in folders[folder] if listing is not None else ():
             info = listing.get(name_of(url))
             if not info or info["type"] != "directory":
                 versions[url] = _info_version(info) if info else _absent(url)
-    rest = list(urls - versions.keys())
-    return versions | dict(zip(rest, map_files(_remote_version, rest), strict=True))
+    rest = sorted(urls - versions.keys())
+    return versions | dict(zip(rest, map_files(_remote_version, rest, remote=True), strict=True))
 
 
 def _listing(folder: str) -> dict[str, dict[str, Any]]:
@@ -130,9 +112,8 @@ def _try_listing(folder: str) -> dict[str, dict[str, Any]] | None:
 def _remote_version(url: str) -> _Version:
     try:
         with reaching(url):
-            system, path = filesystem(url)
             try:
-                info = system.info(path)
+                info = info_of(url)
             except FileNotFoundError:
                 return _absent(url)
             if info["type"] != "directory":

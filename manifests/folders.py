@@ -5,19 +5,45 @@
 
 import os
 import re
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
+from dataclasses import dataclass, field
 
-from ..names import IMAGE_SUFFIXES, MEDIA_SUFFIXES
+from ..names import MEDIA_SUFFIXES
+from . import sidecars
 from .entry import Entry
-from .locations import filesystem, is_url, name_of, names_in, open_bytes, reaching, suffix_of
+from .errors import ManifestError
+from .locations import filesystem, is_url, name_of, reaching
+from .series import Verdict
+from .survey import Folder, survey
 
 _CLUTTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "#recycle", "lost+found", "node_modules"}
 _STORE_MARK = "zarr.json"
-_NUMBERED = re.compile(r"(.*?)(\d+)(\D*)", re.DOTALL)
-_CAMERA_NAME = re.compile(r"[A-Z_][A-Z0-9_]{3}\d{4}\.\w+")  # IMG_0001.JPG, DSC00001.JPG
-_EXIF_MAKE = 0x010F
+_LISTED = 6  # kinds of file that were passed over
+
+
+@dataclass
+class Census:
+    """What folders were found to hold."""
+
+    videos: int = 0
+    stills: int = 0
+    frame_folders: int = 0
+    passed_over: Counter[str] = field(default_factory=Counter)  # by a plural, such as ".txt files"
+
+    def lines(self) -> list[str]:
+        counts = {
+            "video{}": self.videos,
+            "still{}": self.stills,
+            "folder{} of frames": self.frame_folders,
+        }
+        found = [f"{n:,} {kind.format('s' * (n != 1))}" for kind, n in counts.items() if n]
+        kinds = (+self.passed_over).most_common()
+        if rest := sum(n for _, n in kinds[_LISTED + 1 :]):
+            kinds[_LISTED:] = [("other files", rest + kinds[_LISTED][1])]
+        passed = ", ".join(f"{n:,} {re.sub('(?<=file)s', 's' * (n != 1), k)}" for k, n in kinds)
+        return [", ".join(found)] * bool(found) + [f"Passed over: {passed}"] * bool(passed)
 
 
 def stem_of(location: str) -> str:
@@ -28,24 +54,43 @@ def stem_of(location: str) -> str:
     return stem if is_file else name
 
 
-def find_media(folder: str) -> Iterator[Entry]:
-    """Everything to extract under `folder`. An id is the path below it, without the extension."""
-    with reaching(folder):
-        for below, names in _walk_url(folder) if is_url(folder) else _walk(folder, "", ()):
-            here = f"{folder}/{below}".rstrip("/")
-            media = sorted(n for n in names if n[0] != "." and suffix_of(n) in MEDIA_SUFFIXES)
-            if _are_frames(here, media):
-                yield Entry(below.rstrip("/") or name_of(folder), here)
-            else:
-                for name in media:
-                    yield Entry(below + name.rpartition(".")[0], f"{here}/{name}")
+def find_media(
+    folder: str, census: Census | None = None, *, everything: bool = False
+) -> Iterator[Entry]:
+    """Everything to extract under `folder`. An id is the path below it, without the extension.
+
+    `everything` is for a list to choose from: it adds sidecars, and both readings of a folder that
+    could be frames or photos. Without it such a folder is a ManifestError.
+    """
+    census = census or Census()
+    with reaching(folder), warnings.catch_warnings(action="ignore"):  # Pillow's, of odd images
+        walk = _walk_url(folder) if is_url(folder) else _walk(folder, "", ())
+        folders = survey(folder, walk, everything)
+    for each in folders:
+        census.passed_over.update(each.passed_over)
+        is_frames = each.verdict is Verdict.FRAMES
+        if each.verdict in (Verdict.UNSURE, Verdict.SEVERAL) and not everything:
+            raise ManifestError(_doubt(each))
+        if is_frames or (everything and each.verdict in (Verdict.UNSURE, Verdict.UNRELATED)):
+            yield Entry(each.below.rstrip("/") or name_of(folder), each.path)
+        stills = [] if is_frames else each.images
+        census.videos += len(each.videos)
+        census.stills += len(stills)
+        census.frame_folders += is_frames
+        census.passed_over[sidecars.POSTERS] += len(each.posters)
+        census.passed_over["flow, mask or other images beside frames"] += each.extras * is_frames
+        for name in sorted([*each.videos, *stills, *each.posters * everything]):
+            yield Entry(each.below + name.rpartition(".")[0], f"{each.path}/{name}")
 
 
-def frame_files(folder: str) -> list[str]:
-    """The images of a folder of frames, as paths or URLs, in the order of their numbers."""
-    names = [n for n in names_in(folder) if n[0] != "." and suffix_of(n) in IMAGE_SUFFIXES]
-    names.sort(key=lambda n: [int(p) if p.isdecimal() else p for p in re.split(r"(\d+)", n)])
-    return [f"{folder}/{name}" for name in names]
+def _doubt(folder: Folder) -> str:
+    what = (
+        "its images are not all frames of one video: give each video a folder of its own"
+        if folder.verdict is Verdict.SEVERAL
+        else "its numbered images could be one video's frames or separate photos: for a video, list"
+        " the folder in a manifest"
+    )
+    return f"{folder.path}: {what}. For stills, list the images in a manifest, a path a line"
 
 
 def _is_clutter(name: str) -> bool:
@@ -81,36 +126,3 @@ def _walk_url(root: str) -> Iterator[tuple[str, list[str]]]:
     for below in sorted(folders, key=lambda below: below.split("/")):
         if not below.startswith(stores):
             yield below, folders[below]
-
-
-def _are_frames(folder: str, names: list[str]) -> bool:
-    """Whether these files are one video: evenly numbered images of one size, and not photos."""
-    if len(names) < 2 or _CAMERA_NAME.fullmatch(names[0]):
-        return False
-    numbers, patterns = [], set()
-    for name in names:
-        match = _NUMBERED.fullmatch(name)
-        if not match or suffix_of(name) not in IMAGE_SUFFIXES:
-            return False
-        numbers.append(int(match[2]))
-        patterns.add((match[1], match[3]))
-    steps = Counter(b - a for a, b in pairwise(sorted(numbers)))
-    step, count = steps.most_common(1)[0]
-    # A few frames may have been deleted, but two numbers alone are no evidence of a stride.
-    even = count >= 0.75 * steps.total() and (step == 1 or count >= 3)
-    return len(patterns) == 1 and even and _look_like_frames(folder, names)
-
-
-def _look_like_frames(folder: str, names: list[str]) -> bool:
-    from PIL import Image
-
-    sizes = set()
-    for name in {names[i * (len(names) - 1) // 4] for i in range(5)}:
-        try:
-            with open_bytes(f"{folder}/{name}") as file, Image.open(file) as image:
-                if "exif" in image.info and _EXIF_MAKE in image.getexif():
-                    return False
-                sizes.add(image.size)
-        except (OSError, ValueError, Image.DecompressionBombError):
-            continue  # The decoder names a damaged image, and fails only its video.
-    return len(sizes) <= 1

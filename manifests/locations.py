@@ -3,30 +3,43 @@
 # os.path on strings is several times faster than Path over a million rows.
 # ruff: noqa: PTH109, PTH111, PTH112, PTH116, PTH118, PTH123, PTH208
 
+import io
 import os
 import re
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import IO, Any
+from urllib.parse import urljoin
 
 from ..redaction import redact
 from .errors import ManifestError
 
 _SCHEME = re.compile(r"[A-Za-z][\w+.:-]+://")
+_SLOW_LOOKUP = 3e-4  # Seconds. Threads hide the latency of a network, but slow a local disk down.
 
 
 def is_url(location: str) -> bool:
     return "://" in location and _SCHEME.match(location) is not None
 
 
+def is_web(location: str) -> bool:
+    return location.startswith(("http://", "https://"))
+
+
 def absolute(location: str, base: str = "") -> str:
     """An absolute path or URL. A relative `location` starts at `base`, or the working folder."""
     if is_url(location):
+        if is_web(location) and "?" in location:  # a slash may end its signature
+            return location
         return absolute(location[7:]) if location.startswith("file://") else location.rstrip("/")
     if location.startswith("~"):
         location = os.path.expanduser(location)
     if location.startswith("/"):
         return os.path.normpath(location)
+    if is_web(base):
+        return urljoin(f"{base}/", f"./{location.replace('#', '%23')}")
     if is_url(base):
         scheme, _, rest = base.rpartition("://")
         return f"{scheme}://{os.path.normpath(f'{rest}/{location}')}"
@@ -38,9 +51,14 @@ def absolute(location: str, base: str = "") -> str:
     return os.path.normpath(joined)
 
 
+def folder_of(location: str) -> str:
+    """Where the relative paths in the file at this absolute `location` start."""
+    return (location.partition("?")[0] if is_web(location) else location).rpartition("/")[0] or "/"
+
+
 def name_of(location: str) -> str:
     """The last part of a path or URL, without the query of a web address."""
-    if location.startswith(("http://", "https://")):
+    if is_web(location):
         location = redact(location).partition("?")[0]
     return location.rpartition("/")[2]
 
@@ -75,9 +93,24 @@ def filesystem(url: str) -> tuple[Any, str]:
     return system, path
 
 
-def open_bytes(location: str) -> IO[bytes]:
+def info_of(url: str) -> dict[str, Any]:
+    """Its type, its size and what marks its version, under fsspec's names."""
+    if is_web(url):
+        from .web import info
+
+        return info(url)
+    system, path = filesystem(url)
+    return dict(system.info(path))
+
+
+def open_bytes(location: str, beat: Callable[[], object] = lambda: None) -> IO[bytes]:
+    """`beat` is called while a web server is waited for."""
     if not is_url(location):
         return open(location, "rb")
+    if is_web(location):
+        from .web import WebFile
+
+        return io.BufferedReader(WebFile(location, beat), 1 << 16)
     system, path = filesystem(location)
     return system.open(path, "rb", block_size=1 << 18)
 
@@ -98,8 +131,7 @@ def is_folder(location: str) -> bool:
     """Whether `location` is a folder or a file. ManifestError if it is neither."""
     with reaching(location):
         if is_url(location):
-            system, path = filesystem(location)
-            return bool(system.info(path)["type"] == "directory")
+            return bool(info_of(location)["type"] == "directory")
         os.stat(location)
         return os.path.isdir(location)
 
@@ -109,3 +141,20 @@ def names_in(folder: str) -> list[str]:
         return os.listdir(folder)
     system, path = filesystem(folder)
     return [name_of(child) for child in system.ls(path, detail=False)]
+
+
+def map_files(
+    function: Callable[[Any], Any], items: Sequence[Any], remote: bool = False
+) -> list[Any]:
+    """`map`, a block at a time, in threads if `remote` or once the calls prove to wait."""
+    results: list[Any] = []
+    began, worked = time.perf_counter(), time.thread_time()
+    while len(results) < len(items) and not remote:
+        results += map(function, items[len(results) : len(results) + 8])
+        waited = time.perf_counter() - began - (time.thread_time() - worked)
+        if waited > 0.2 and waited > _SLOW_LOOKUP * len(results):
+            break
+    with ThreadPoolExecutor(32) as pool:
+        for first in range(len(results), len(items), 4096):
+            results += pool.map(function, items[first : first + 4096])
+    return results

@@ -95,7 +95,7 @@ def _choose(
         first, last = reader.times[[0, -1]]
         raise VideoError(f"no frame lies in that time; they run from {first:g} s to {last:g} s")
     if numbers is None:
-        numbers = allowed[settings.positions(reader.times[within])]
+        numbers = allowed[settings.positions(reader.times[within], reader.is_still)]
     if len(outside := numbers[(numbers < allowed[0]) | (numbers > allowed[-1])]):
         raise VideoError(f"there is no frame {outside[0]} among {allowed[0]} to {allowed[-1]}")
     needed = len(numbers) * height * width * 3

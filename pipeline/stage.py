@@ -42,7 +42,9 @@ class Video:
     def sample(self, sampling: Sampling) -> Numbers:
         """(T,) source numbers. They may repeat, and under `pattern` they may also step back."""
         if sampling not in self.notes:
-            self.notes[sampling] = self.timeline.numbers[sampling.positions(self.timeline.times)]
+            timeline = self.timeline
+            positions = sampling.positions(timeline.times, timeline.is_still)
+            self.notes[sampling] = timeline.numbers[positions]
         return self.notes[sampling]
 
 

@@ -16,6 +16,7 @@ from ..planning.plan import Task
 from ..stages.frames import FramesSettings
 from . import decoder_process
 from .decoder_process import Ended, Frame, Message, Opened, Request, Scanned, write
+from .shared_copies import SharedCopies
 from .work import Work
 
 START_SECONDS = 300  # importing from a cold network file system is slow, and no video's fault
@@ -27,28 +28,34 @@ class _Process:
 
     def __init__(self) -> None:
         self.channel, theirs = socket.socketpair()
+        self.files, their_files = socket.socketpair()  # for descriptors
+        inherited = [theirs.fileno(), their_files.fileno()]
         theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 << 20)
         # Not multiprocessing: it would import the user's script again, or fork a loaded torch.
         program = f"from {decoder_process.__name__} import serve; serve()"
         one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-        with theirs:
+        with theirs, their_files:
             self.child = subprocess.Popen(
-                [sys.executable, "-P", "-c", program, str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
+                [sys.executable, "-P", "-c", program, *map(str, inherited)],
+                pass_fds=inherited,
                 stdin=subprocess.DEVNULL,
                 env=os.environ | one_thread,
             )
         self.incoming, self.outgoing = self.channel.makefile("rb"), self.channel.makefile("wb")
         self.is_ready = False
 
-    def decode(self, request: Request, threads: int, deadline: float) -> Iterator[Message]:
+    def decode(
+        self, request: Request, threads: int, copy: int | None, deadline: float
+    ) -> Iterator[Message]:
         """The video's messages. Only time spent waiting for the process counts to the deadline."""
         if not self.is_ready:
             self.channel.settimeout(START_SECONDS)
             pickle.load(self.incoming)
             self.channel.settimeout(min(deadline, _FOREVER))
             self.is_ready = True
-        write(self.outgoing, (request, threads))
+        if copy is not None:
+            socket.send_fds(self.files, [b"."], [copy])
+        write(self.outgoing, (request, threads, copy is not None))
         message = None
         while not isinstance(message, Ended):
             if (message := pickle.load(self.incoming)) is not None:
@@ -57,7 +64,7 @@ class _Process:
     def close(self) -> int:
         """End the process and return its exit status."""
         self.child.kill()
-        for stream in (self.outgoing, self.incoming, self.channel):
+        for stream in (self.outgoing, self.incoming, self.channel, self.files):
             with suppress(OSError):
                 stream.close()
         return self.child.wait()
@@ -79,12 +86,14 @@ class DecoderPool:
         self._messages: Queue[tuple[Work, Message]] = Queue(ahead)
         self._processes: dict[int, _Process] = {}
         self._door, self._changed, self._busy = Lock(), Condition(), 0
+        self._copies = SharedCopies()
         self._closed = False
         self._threads = [Thread(target=self._serve, args=[i], daemon=True) for i in range(count)]
         for thread in self._threads:
             thread.start()
 
     def submit(self, task: Task) -> None:
+        self._copies.expect(task.entry)
         self._tasks.put(task)
 
     def receive(self, timeout: float) -> tuple[Work, Message] | None:
@@ -103,6 +112,7 @@ class DecoderPool:
             for process in list(self._processes.values()):
                 process.child.kill()
             self.receive(0.002)  # a thread may be waiting for room in the queue
+        self._copies.close()
 
     def _serve(self, place: int) -> None:
         while (task := self._tasks.get()) is not None:
@@ -113,6 +123,7 @@ class DecoderPool:
             except Exception as error:  # were this thread to die, the worker would wait for ever
                 cause = cause_of(error)
                 self._end_process(place)
+            self._copies.done(task.entry)
             if cause:
                 self._messages.put(
                     (self._begin(task), Ended(redact(f"{task.entry.path}: {cause}")))
@@ -143,8 +154,8 @@ class DecoderPool:
         # FFmpeg's own threads cost time in all, and pay only where cores would be idle.
         threads = max(1, len(self._threads) // max(1, self._busy + self._tasks.qsize()))
         work = self._begin(task)
-        request = work.request(self._frames)
-        for message in process.decode(request, threads, self._deadline):
+        request, copy = work.request(self._frames), self._copies.descriptor(task.entry)
+        for message in process.decode(request, threads, copy, self._deadline):
             if isinstance(message, Opened | Scanned):
                 work = self._begin(task) if isinstance(message, Opened) else work
                 answer = work.answer(message)

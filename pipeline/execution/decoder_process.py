@@ -73,7 +73,9 @@ Message = Opened | Scanned | Frame | Sound | Ended
 Send = Callable[[Message | None], None]  # None says only that the decoder is still at work
 
 
-def decode(request: Request, threads: int, send: Send, receive: Callable[[], Answer]) -> None:
+def decode(
+    request: Request, threads: int, copy: int | None, send: Send, receive: Callable[[], Answer]
+) -> None:
     """Send the frames that are wanted up front, then those wanted after the scan, then sound."""
     from ..video.reader import blaming
     from ..video.sound import in_pieces
@@ -94,7 +96,7 @@ def decode(request: Request, threads: int, send: Send, receive: Callable[[], Ans
         return set(wanted.tolist()), scan
 
     options: dict[str, Any] = {"folder_fps": request.folder_fps, "threads": threads, "beat": beat}
-    with open_video(path, start, end, request.decoder, **options) as reader:
+    with open_video(path, start, end, request.decoder, copy=copy, **options) as reader:
         content = content_of_open(reader.file, beat) if reader.file else content_of(path, beat)
         hashes = content, content_of(boxes) if boxes else 0
         if request.hashes[0] and hashes != request.hashes:
@@ -134,7 +136,7 @@ def serve() -> None:
     """Serve the requests on the inherited socket, until the worker closes it or dies."""
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)  # the worker decides when to stop
-    channel = socket.socket(fileno=int(sys.argv[1]))
+    channel, files = (socket.socket(fileno=int(number)) for number in sys.argv[1:])
     incoming, outgoing = channel.makefile("rb"), channel.makefile("wb")
     received: SimpleQueue[Any] = SimpleQueue()
     sending = Lock()
@@ -156,9 +158,13 @@ def serve() -> None:
     Thread(target=listen, daemon=True).start()
     send(None)
     while True:
+        request, threads, is_shared = received.get()
+        copy = socket.recv_fds(files, 1, 1)[1][0] if is_shared else None
         try:
-            decode(*received.get(), send, received.get)  # type: ignore[call-arg]
+            decode(request, threads, copy, send, received.get)
         except Exception as error:
             send(Ended(cause_of(error)))
         else:
             send(Ended())
+        if copy is not None:
+            os.close(copy)

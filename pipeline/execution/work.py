@@ -6,18 +6,20 @@ import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ...redaction import redact
+from ...store.format.spec import FRAMES
 from ..errors import VideoError, cause_of
 from ..planning.plan import Task
 from ..planning.recipe import Stages
 from ..stage import Arrays, AudioStage, PixelStage, ReviewStage, Run, Stage, Video, WindowStage
 from ..stages.frames import FramesSettings
 from ..stages.table import STAGES
-from ..video.timeline import Numbers
+from ..video.timeline import Numbers, Timeline
 from .decoder_process import Answer, Opened, Request, Scanned
 from .gathering import Pieces, Rows, Runs, Windows, take
 
@@ -81,7 +83,7 @@ class Work:
     def answer(self, message: Opened | Scanned) -> Answer:
         """The frames that the stages want, now that this much is known of the video."""
         if isinstance(message, Opened):
-            self.video.timeline = message.timeline
+            self.video.timeline = self._as_stored(message.timeline)
             self.files = self.files._replace(content=message.hashes[0], boxes=message.hashes[1])
         else:
             self.video.scan = message.scan
@@ -102,6 +104,14 @@ class Work:
         self.groups = {number: tuple(each) for number, each in groups.items()}
         scan = any(stage.scans and self.can_run(stage) for stage in self.stages.values())
         return Answer(np.array(sorted(groups), np.int64), scan)
+
+    def _as_stored(self, timeline: Timeline) -> Timeline:
+        """Earlier versions repeated a still. A stage that is added needs a row for each time."""
+        stored = (
+            self._stored(self.task) if timeline.is_still and FRAMES not in self.stages else None
+        )
+        repeated = stored is not None and len(stored.get("frames/index", ())) > 1
+        return replace(timeline, is_still=False) if repeated else timeline
 
     def can_run(self, stage: Stage) -> bool:
         """Whether neither it nor a stage that it needs has failed."""

@@ -16,7 +16,8 @@ import numpy as np
 from ...manifests.contents import content_of
 from ...manifests.entry import Entry
 from ...manifests.errors import ManifestError
-from ...manifests.etags import FileStat, etags, map_files
+from ...manifests.etags import FileStat, etags
+from ...manifests.locations import map_files
 from ...redaction import redact
 from ...store.format.parts import FILES, VIDEOS, Part
 from ...store.format.snapshot import Snapshot, keys_of, positions

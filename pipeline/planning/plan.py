@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...manifests.entry import Entry
+from ...manifests.locations import is_url
 from ...store.format.parts import VIDEOS, Part
 from ...store.format.snapshot import Failure, Snapshot, keys_of, positions
 from ...store.format.spec import Fingerprint, StageSpec, place_of
@@ -179,6 +180,16 @@ def _notices(
     return notices
 
 
+def _segments_together(tasks: list[Task]) -> list[Task]:
+    """A remote file's segments in a row, as only then do they share its download."""
+    first: dict[str, int] = {}
+    places = [
+        first.setdefault(task.entry.path, i) if is_url(task.entry.path) else i
+        for i, task in enumerate(tasks)
+    ]
+    return [tasks[i] for i in np.argsort(places, kind="stable").tolist()] if first else tasks
+
+
 def _assign(
     plan: Plan,
     ids: Identities,
@@ -228,6 +239,8 @@ def _assign(
             names = fileless
         if names or i in twins:
             plan.tasks.append(task(i, names))
+
+    plan.tasks = _segments_together(plan.tasks)
 
     failures = store.failures()
     done = np.isin(keys_of([failure.id for failure in failures]), store.keys[ids.videos[~work]])

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterator
-from typing import IO, Any
+from contextlib import suppress
+from statistics import median
+from typing import IO
 
 import av
 from av.container import InputContainer
@@ -13,8 +15,8 @@ from ..errors import VideoError
 
 _PLAYLISTS = (b"#EXTM3U", b"ffconcat", b"<MPD", b"[playlist]", b"v=0")
 _TEXT_ART = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg would draw these as video
-# Before version 19, PyAV refuses a file whose title is not UTF-8 unless told otherwise.
-_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__[:2] == "18" else {}
+_LOOK_AHEAD = 500  # packets of one stream, by which the film is told from other tracks
+_SPARSE = 8  # a track with so many times fewer pictures than another is its cover or its previews
 
 
 class Cursor:
@@ -44,22 +46,17 @@ class Cursor:
 
 def open_container(file: IO[bytes]) -> InputContainer:
     try:
-        return av.open(
-            Cursor(file),
-            "r",
-            # With no protocol allowed, a playlist cannot reach another file or a host.
-            container_options={"protocol_whitelist": "none"},
-            **_LENIENT_TAGS,
-        )
+        # With no protocol allowed, a playlist cannot reach another file or a host.
+        return av.open(Cursor(file), "r", container_options={"protocol_whitelist": "none"})
     except av.FFmpegError as error:
         raise VideoError(_why_unreadable(Cursor(file).read(1024), error)) from error
 
 
 def open_stream(file: IO[bytes]) -> tuple[InputContainer, VideoStream]:
-    """Open the largest video stream that is not cover art. The caller closes the container."""
+    """Open the video stream that is the film. The caller closes the container."""
     container = open_container(file)
     try:
-        return container, _choose_stream(container)
+        return container, _choose_stream(file, container)
     except VideoError:
         container.close()
         raise
@@ -73,13 +70,22 @@ def family(stream: VideoStream) -> str:
 def packets(stream: VideoStream, beat: Callable[[], object]) -> Iterator[av.Packet]:
     """The stream's packets in decoding order. Empty ones would tell a decoder to stop."""
     assert isinstance(stream.container, InputContainer)
-    for packet in stream.container.demux(stream):
-        beat()
-        if packet.size:
-            yield packet
+    # While DivX and Xvid gather B-frames they write a single byte, which is no frame either.
+    empty = int(stream.codec_context.codec.canonical_name == "mpeg4")
+    last = None
+    try:
+        for packet in stream.container.demux(stream):
+            beat()
+            if packet.size > empty:
+                yield (last := packet)
+    except av.InvalidDataError:
+        # A camera's multipart stream ends in a boundary, or in a part that was cut short.
+        at_end = last and stream.container.size - (last.pos or 0) < 3 * last.size
+        if not (family(stream) == "mpjpeg" and at_end):
+            raise
 
 
-def _choose_stream(container: InputContainer) -> VideoStream:
+def _choose_stream(file: IO[bytes], container: InputContainer) -> VideoStream:
     if container.format.name in _TEXT_ART:
         raise VideoError("text, not a video")
     if container.metadata.get("major_brand") in ("heic", "heix", "mif1"):
@@ -91,17 +97,36 @@ def _choose_stream(container: InputContainer) -> VideoStream:
     videos = [stream for stream in videos if stream.codec_context is not None]
     if not videos:
         raise VideoError("FFmpeg has no decoder for its video codec")
-    chosen = max(videos, key=_rank)
+    chosen = _film(file, videos) if len(videos) > 1 else videos[0]
     for stream in container.streams:
         if stream.index != chosen.index:
             stream.discard = Discard.all
     return chosen
 
 
-def _rank(stream: VideoStream) -> tuple[bool, int]:
-    # Matroska can hold a cover, perhaps larger than the film, as a track of one picture.
-    codec = stream.codec_context
-    return codec.name not in ("mjpeg", "png"), codec.width * codec.height
+def _film(file: IO[bytes], videos: list[VideoStream]) -> VideoStream:
+    """The largest of the streams that move and last. Headers do not always say which those are."""
+    times: dict[int, list[float]] = {stream.index: [] for stream in videos}
+    with open_container(file) as container, suppress(av.FFmpegError):
+        for packet in container.demux([container.streams[index] for index in times]):
+            if packet.size:
+                seen = times[packet.stream_index]
+                seen.append(float((packet.pts or packet.dts or 0) * (packet.time_base or 0)))
+                if len(seen) == _LOOK_AHEAD:
+                    break
+    most = max(map(len, times.values()))
+    spans = {  # from the middle, so that a wild timestamp counts for nothing
+        index: median(seen) - min(seen)
+        for index, seen in times.items()
+        if len(seen) > max(1, most / _SPARSE)
+    }
+    longest = max(spans.values(), default=0)
+
+    def rank(stream: VideoStream) -> tuple[bool, int, bool]:
+        codec, is_default = stream.codec_context, Disposition.default in stream.disposition
+        return spans.get(stream.index, -1) >= longest / 2, codec.width * codec.height, is_default
+
+    return max(videos, key=rank)
 
 
 def _why_unreadable(head: bytes, error: av.FFmpegError) -> str:

@@ -22,6 +22,9 @@ class DecordReader(PyAVReader):
     def __init__(self, request: Request, file: IO[bytes], threads: int) -> None:
         super().__init__(request, file, threads)
         self.resources.callback(vars(self).pop, "_peer", None)
+        if self._index.regular and self._index.suspects:  # decord would notice nothing
+            self._settle()
+            self._set_times(self._index.times)
         if self._is_plain():
             self.decoder = "decord"
 
@@ -84,6 +87,7 @@ class DecordReader(PyAVReader):
                 and stream.codec_context.pix_fmt in ("yuv420p", "yuvj420p")
                 and stream.codec_context.color_trc not in (hdr.PQ, hdr.HLG)
                 and self._display.as_stored
+                and "frame_cropping" not in stream.codec_context.coded_side_data
                 # Not fragmented, and no edit list hides a frame.
                 and stream.frames == len(index.shown) == len(index.stamps)
                 # Closed GOPs: a keyframe has the same place in both orders.

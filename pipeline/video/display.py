@@ -4,8 +4,15 @@ import struct
 from typing import NamedTuple, cast
 
 import numpy as np
+from av.video.codeccontext import VideoCodecContext
 from av.video.frame import VideoFrame
-from av.video.reformatter import ColorPrimaries, Interpolation, VideoReformatter
+from av.video.reformatter import (
+    ColorPrimaries,
+    ColorRange,
+    ColorTrc,
+    Interpolation,
+    VideoReformatter,
+)
 from numpy.typing import NDArray
 
 from ..errors import VideoError
@@ -14,16 +21,38 @@ from .limits import check_size
 from .reader import Pixels
 
 # Colour matrices, as H.273 numbers them, that swscale cannot undo.
-_EXOTIC = {8: "YCgCo", 11: "SMPTE 2085", 12: "derived", 13: "derived", 14: "ICtCp", 15: "IPT"}
+_EXOTIC = {
+    8: "YCgCo", 11: "SMPTE 2085", 12: "derived", 13: "derived", 14: "ICtCp", 15: "IPT",
+    16: "YCgCo", 17: "YCgCo",
+}  # fmt: skip
+_DOLBY_WITH_BASE = (2, 4, 6, 7, 8, 9)  # profiles that always have an ordinary base layer
 _BT2020, _BT2020_CONSTANT_LUMINANCE = 9, 10
+
+
+def check_colours(first: VideoFrame, codec: VideoCodecContext) -> None:
+    """Refuse a video that would be shown in false colours."""
+    if record := codec.coded_side_data.get("dovi_conf"):
+        profile, compatibility = record[2], record[7]
+        only_dolby = not compatibility and profile not in _DOLBY_WITH_BASE
+    else:  # a copy into another container may have lost the record
+        only_dolby = (
+            first.color_trc == ColorTrc.UNSPECIFIED
+            and first.color_range == ColorRange.JPEG
+            and first.side_data.get("DOVI_RPU_BUFFER") is not None
+        )
+    if only_dolby:
+        raise VideoError(
+            "Dolby Vision with no compatible base layer cannot be shown in true colour:"
+            " convert it first, as with ffmpeg's libplacebo filter"
+        )
+    if first.colorspace in _EXOTIC:
+        raise VideoError(f"its {_EXOTIC[first.colorspace]} colour matrix is not supported")
 
 
 class Display:
     """Shows every frame of a video at the size and orientation of its first."""
 
     def __init__(self, first: VideoFrame, pixel_aspect: float) -> None:
-        if first.colorspace in _EXOTIC:
-            raise VideoError(f"its {_EXOTIC[first.colorspace]} colour matrix is not supported")
         matrix = first.side_data.get("DISPLAYMATRIX")
         a, b, _, c, d = struct.unpack_from("5i", matrix) if matrix else (1, 0, 0, 0, 1)
         # The matrix shows the stored point (x, y) at (ax + cy, bx + dy).

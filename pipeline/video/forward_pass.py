@@ -1,5 +1,6 @@
 """One pass of a decoder through a file."""
 
+import struct
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
@@ -7,6 +8,7 @@ from typing import IO
 
 import av
 import numpy as np
+from av.codec.context import Flags
 from av.video.frame import PictureType, VideoFrame
 
 from .container import open_stream, packets
@@ -32,6 +34,10 @@ class Pass:
         self._codec = self.stream.codec_context
         self._codec.thread_count = threads
         self._codec.thread_type = av.codec.context.ThreadType.AUTO
+        self._codec.flags |= Flags.unaligned  # or the stream's crop would spare the left edge
+        # The container's own crop: an MP4's clean aperture, or Matroska's PixelCrop.
+        crop = self._codec.coded_side_data.get("frame_cropping")
+        self._crop = struct.unpack_from("<4I", crop) if crop else None
         self._beat = beat
         self._packets = enumerate(packets(self.stream, beat))
         self._ready: deque[VideoFrame] = deque()
@@ -151,9 +157,20 @@ class Pass:
 
     def _send(self, packet: av.Packet | None) -> list[VideoFrame]:
         try:
-            return self._codec.decode(packet)
+            frames = self._codec.decode(packet)
         except av.FFmpegError as error:
             if isinstance(error, MemoryError):
                 raise
             self.errors += 1
             return []
+        if self._crop:
+            for frame in frames:
+                _crop(frame, *self._crop)
+        return frames
+
+
+def _crop(frame: VideoFrame, top: int, bottom: int, left: int, right: int) -> None:
+    if top + bottom < frame.height and left + right < frame.width:
+        frame.crop_top, frame.crop_bottom = top, bottom
+        frame.crop_left, frame.crop_right = left, right
+        frame.apply_cropping(unaligned=True)

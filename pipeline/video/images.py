@@ -10,14 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 
-from ...manifests.folders import frame_files
 from ...manifests.locations import open_bytes, reaching
+from ...manifests.series import frame_files
+from ...names import PILLOW_FORMATS
 from ..errors import VideoError
 from .limits import MAX_PIXELS, check_length, check_size
 from .reader import Picture, Pixels, Reader, Request
 
-# Listed, because Pillow would hand some other formats to outside programs.
-_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "AVIF", "PPM")
 _SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG|BM|RIFF....WEBP|II[*+]\0|MM\0[*+]|....ftypavi[fs]|P[1-6]\s", re.DOTALL
 )
@@ -66,7 +65,7 @@ class ImageReader(Reader):
                     request.beat()
                     frame.load()
                     delays.append(frame.info.get("duration") or _DEFAULT_DELAY)
-        self.size = self._first.size
+        self.size, self.is_still = self._first.size, not delays
         self._set_times(np.cumsum([0, *delays[:-1]]) / 1000)
 
     def _pictures(self, wanted: NDArray[np.int64]) -> Generator[Picture, None, None]:
@@ -108,7 +107,7 @@ class FolderReader(Reader):
 def _opened(file: IO[bytes]) -> Iterator[Image.Image]:
     try:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(file, formats=_FORMATS)
+            image = Image.open(file, formats=PILLOW_FORMATS)
         check_size(*image.size)
         yield image
     except Image.DecompressionBombError as error:

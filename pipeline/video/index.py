@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from array import array
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import IO
 
 import av
@@ -14,6 +14,7 @@ from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
 from ..errors import VideoError
+from . import clock
 from .container import Cursor, family, open_stream, packets
 from .limits import MAX_FRAMES, check_length, check_size
 from .truncation import check_whole
@@ -30,7 +31,9 @@ _NO_DISPLAY_TIMES = {"avi", "asf", "mpeg"}
 TABULATED = {"mov", "matroska"}  # they list their keyframes and state their length
 SPLICED = {"mpegts", "mpeg"}  # their clock may jump where recordings were joined
 LONGEST_PAUSE = 10  # seconds; in those formats FFmpeg too takes more for a jump
-_LONGEST_B_RUN = 3.5  # frames
+_MOST_GAPS = 8  # that are looked into
+_AROUND_A_GAP = np.arange(-4, 6)  # packets
+_SLIGHT = 1000  # bytes a second: a file with fewer is quicker read than doubted
 _UNEVEN = 0.75  # a run with more of the work than this would leave the other threads idle
 _ABSENT = -(2**63)
 
@@ -47,6 +50,9 @@ class Index:
     ordered: bool  # the display order is known
     regular: bool  # frames can be found without decoding all that come before
     proven: bool = False  # `shown` is what a decoder gave
+    # Packets round gaps in time, which a lost packet or a wild timestamp leaves as a pause does.
+    # They are decoded along with the first frames asked for, and then taken off the list.
+    suspects: list[int] = field(default_factory=list)
 
     @property
     def times(self) -> NDArray[np.float64]:
@@ -64,7 +70,15 @@ class Index:
         return replace(self, shown=self.shown[kept])
 
     def corrected(self, shown: Integers) -> Index:
-        return replace(self, shown=shown, ordered=True, regular=False, proven=True)
+        stamps = self.stamps.copy()
+        stamps[shown] = clock.tamed(stamps[shown])
+        return replace(self, stamps=stamps, shown=shown, ordered=True, regular=False, proven=True)
+
+    def with_suspects(self, numbers: Integers) -> Integers:
+        """These ascending frame numbers, and those of the suspects."""
+        if not self.suspects:
+            return numbers
+        return np.union1d(numbers, np.flatnonzero(np.isin(self.shown, self.suspects)))
 
     def needed(self, numbers: Integers) -> NDArray[np.bool_]:
         """(P,) the packets to decode for these frames: from each one's keyframe up to its own."""
@@ -112,7 +126,8 @@ def build_index(file: IO[bytes], beat: Callable[[], object]) -> Index:
         kind, unit = family(stream), float(stream.time_base or 1)
         if kind in TABULATED:  # other headers hold placeholders, or guesses from the bit rate
             micros = (container.duration or 0) - max(container.start_time or 0, 0)
-            check_length(stream.frames, micros / av.time_base)
+            seconds = micros / av.time_base  # one wild timestamp can stretch it
+            check_length(stream.frames, seconds * (container.size > _SLIGHT * seconds))
         offset, pts, dts, key, hidden, odd = _read_packets(stream, beat)
         check_whole(Cursor(file), stream)
         codec, delay = stream.codec_context.codec.canonical_name, stream.codec_context.reorder_depth
@@ -125,8 +140,10 @@ def build_index(file: IO[bytes], beat: Callable[[], object]) -> Index:
     places = np.stack([offset, pts], axis=1) if seekable else None
     pause = LONGEST_PAUSE if kind in SPLICED else np.inf
     pts, dts = (np.where(ticks == _ABSENT, np.nan, ticks * unit) for ticks in (pts, dts))
+    if not delay:  # for AVI, FFmpeg guesses display times from the next packet's
+        pts = dts if kind == "avi" else clock.near_decoding_times(pts, dts)
     # In MP4 the clock steps back only over frames that an edit list hides.
-    shift = _splices(dts, period, pause) * (kind != "mov")
+    shift = clock.splices(dts, period, pause) * (kind != "mov")
     pts, dts = pts + shift, dts + shift
     if kind == "matroska" and 0 < (early := np.isnan(pts)).sum() < len(pts):
         # A stream copy that starts in an open GOP has negative times, which read as none.
@@ -138,7 +155,7 @@ def build_index(file: IO[bytes], beat: Callable[[], object]) -> Index:
     if ordered:
         stamps, shown = pts, shown[np.argsort(pts[shown])]
     elif kind in _NO_DISPLAY_TIMES or np.isnan(pts).any():
-        stamps = _from_decoding_times(dts, delay, period)
+        stamps = clock.from_decoding_times(dts, delay, period)
     else:
         stamps = pts
     regular = (
@@ -148,7 +165,9 @@ def build_index(file: IO[bytes], beat: Callable[[], object]) -> Index:
         and not (odd.any() or shift.any())
         and bool((np.diff(stamps[keys]) > 0).all())
     )
-    return Index(stamps, shown, keys, places, ordered, regular)
+    after = shown[clock.gaps(stamps[shown], _MOST_GAPS)] if regular else shown[:0]
+    suspects = np.add.outer(after, _AROUND_A_GAP).ravel().tolist()
+    return Index(stamps, shown, keys, places, ordered, regular, suspects=suspects)
 
 
 def _read_packets(stream: VideoStream, beat: Callable[[], object]) -> NDArray[np.int64]:
@@ -207,29 +226,3 @@ def _lacks_h264_slice(packet: av.Packet) -> bool:
 
 def _lacks_hevc_slice(packet: av.Packet) -> bool:
     return not any(header >> 1 < 22 for header in _nal_headers(packet))
-
-
-def _splices(dts: NDArray[np.float64], period: float, pause: float) -> NDArray[np.float64]:
-    """(P,) seconds to add so that a clock that restarts, or leaps over `pause`, runs on."""
-    known = np.flatnonzero(~np.isnan(dts))
-    steps = np.diff(dts[known])
-    shift = np.zeros(len(dts))
-    # Interpolated times wobble by a few frames, which is no restart.
-    shift[known[1:]] = np.where((steps < -4 * period) | (steps > pause), period - steps, 0)
-    return np.cumsum(shift)
-
-
-def _from_decoding_times(
-    dts: NDArray[np.float64], delay: int, period: float
-) -> NDArray[np.float64]:
-    """(P,) display times: a frame is shown when the packet `delay` places later is decoded."""
-    known = np.flatnonzero(~np.isnan(dts))
-    places = np.arange(len(dts)) + delay
-    steady = np.asarray(places * period, np.float64)
-    if not len(known):
-        return steady
-    drift = dts[known] - known * period
-    # While it gathers B-frames an encoder writes empty chunks, which are no pause in the picture.
-    if delay and np.ptp(drift) < _LONGEST_B_RUN * period:
-        return steady
-    return steady + np.interp(places, known, drift)

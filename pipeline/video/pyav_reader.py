@@ -4,7 +4,7 @@ import math
 from array import array
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -14,9 +14,9 @@ import numpy as np
 from av.video.frame import VideoFrame
 
 from ..errors import VideoError
-from .display import Decoded, Display
+from .display import Decoded, Display, check_colours
 from .forward_pass import IndexMismatch, Pass
-from .index import Integers, build_index, remembered_index
+from .index import LONGEST_PAUSE, Integers, build_index, remembered_index
 from .reader import Picture, Pixels, Reader, Renumbered, Request, blaming
 from .sound import Samples, read_sound
 
@@ -48,6 +48,9 @@ class PyAVReader(Reader):
         self.resources.callback(self._discard_begun)
         try:
             self._look_at_start()
+            # A wild timestamp would have the video refused, for its length or its samples.
+            if np.diff(self._index.times).max(initial=0) > LONGEST_PAUSE:
+                self._settle()
             self._set_times(self._index.times)
         except BaseException:
             self.close()
@@ -58,6 +61,7 @@ class PyAVReader(Reader):
         first = self._begun.peek(2)
         if not first:
             raise VideoError("damaged: none of its frames can be decoded")
+        check_colours(first[0], self._begun.stream.codec_context)
         aspect = float(self._begun.stream.sample_aspect_ratio or 1)
         self._new_display = partial(Display, first[0], aspect)  # one for each thread
         self._display = self._new_display()
@@ -70,6 +74,12 @@ class PyAVReader(Reader):
         if index.regular and (fields or came != index.shown[:2].tolist()):
             self._index = replace(index, regular=False)
             self._discard_begun()
+
+    def _settle(self) -> None:
+        """Look into the index's doubts now, rather than while frames are read."""
+        self.numbers = np.arange(len(self._index.shown))
+        with suppress(Renumbered):
+            list(self._decode(self.numbers[:1]))
 
     def _begin(self) -> Pass:
         """A pass at the start. Threads would make the repair of damage differ from run to run."""
@@ -85,20 +95,23 @@ class PyAVReader(Reader):
 
     def deliver(self, numbers: Integers, put: Callable[[int, Pixels], object]) -> None:
         """A decoder for each run of GOPs: unlike FFmpeg's own threads, they never wait."""
-        index = self._index
-        runs = index.divided(np.unique(numbers), self._threads) if index.regular else []
+        index, wanted = self._index, set(numbers.tolist())
+        checked = index.with_suspects(np.unique(numbers))
+        runs = index.divided(checked, self._threads) if index.regular else []
 
         def read(run: Integers) -> None:
             display = self._new_display()
             with closing(Pass(self._file, 1, self.request.beat)) as decoding:
                 decoding.peek(1)
                 for number, frame in zip(run.tolist(), decoding.only(index, run), strict=True):
-                    put(number, display.rgb(frame))
+                    if number in wanted:
+                        put(number, display.rgb(frame))
 
         if len(runs) > 1:
             try:
                 with blaming(self.request.path), ThreadPoolExecutor(len(runs)) as pool:
                     list(pool.map(read, runs))
+                index.suspects.clear()
                 return
             except IndexMismatch:
                 self._index = replace(index, regular=False)
@@ -123,10 +136,14 @@ class PyAVReader(Reader):
         done = 0
         if self._index.regular:
             try:
+                checked = self._index.with_suspects(wanted)
                 with closing(self._begin()) as decoding:
-                    for frame in decoding.only(self._index, wanted):
-                        yield int(wanted[done]), frame
-                        done += 1
+                    frames = decoding.only(self._index, checked)
+                    for number, frame in zip(checked.tolist(), frames, strict=True):
+                        if done < len(wanted) and number == wanted[done]:
+                            yield number, frame
+                            done += 1
+                self._index.suspects.clear()
                 return
             except IndexMismatch:
                 self._index = replace(self._index, regular=False)
@@ -155,7 +172,7 @@ class PyAVReader(Reader):
             )
         agreed = self._agrees(came, None)
         self._index = index.corrected(np.array(came, np.int64))
-        if not agreed:
+        if not (agreed and np.array_equal(self._index.times, index.times)):
             self._set_times(self._index.times)
             raise Renumbered(self.request.path)
 

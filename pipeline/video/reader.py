@@ -61,6 +61,7 @@ class Reader:
     numbers: NDArray[np.int64]  # (n,) consecutive
     times: NDArray[np.float64]  # (n,) seconds
     file: IO[bytes] | None = None  # on this machine; a folder of frames has none
+    is_still = False
 
     def __init__(self, request: Request) -> None:
         self.request = request
@@ -68,7 +69,7 @@ class Reader:
 
     @property
     def timeline(self) -> Timeline:
-        return Timeline(self.size, self.numbers, self.times, self.decoder)
+        return Timeline(self.size, self.numbers, self.times, self.decoder, self.is_still)
 
     def frames(self, numbers: Iterable[int]) -> Iterator[tuple[int, Pixels]]:
         """Each of `numbers` once, ascending, with its (H, W, 3) RGB pixels.

@@ -67,8 +67,10 @@ class Sampling(Settings):
             raise ValueError(f"set only one of {' and '.join(chosen)}")
         return self
 
-    def positions(self, times: NDArray[np.float64]) -> NDArray[np.int64]:
+    def positions(self, times: NDArray[np.float64], is_still: bool = False) -> NDArray[np.int64]:
         """The (T,) positions to sample among frames shown at `times` (n,), in seconds."""
+        if is_still:
+            return np.zeros(1, np.int64)
         if self.count:
             return by_count(len(times), self.count)
         if self.fps:

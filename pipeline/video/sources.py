@@ -1,6 +1,7 @@
 """Opening any source as a `Reader`."""
 
 import os
+import re
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,10 +9,12 @@ from pathlib import Path
 from typing import IO
 
 from ...extractors.runtime.cores import usable_cores
-from ...manifests.locations import absolute, is_folder, is_url, open_bytes, reaching
+from ...manifests.locations import absolute, is_folder, is_url, is_web, open_bytes, suffix_of
+from ...names import IMAGE_SUFFIXES
 from ..errors import VideoError
 from .container import Cursor
 from .decord_reader import DecordReader
+from .downloads import download
 from .images import FolderReader, ImageReader, is_image
 from .pyav_reader import PyAVReader
 from .reader import Picture, Reader, Renumbered, Request, blaming
@@ -19,7 +22,7 @@ from .timeline import FOLDER_FPS
 
 __all__ = ["Picture", "Reader", "Renumbered", "open_video"]
 
-_DOWNLOAD_BLOCK = 1 << 22
+_NEXT_JPEG = re.compile(rb"\xff\xd9[\0\r\n]*\xff\xd8\xff")
 _MOST_THREADS = 4  # each holds frames of its own
 
 
@@ -32,22 +35,23 @@ def open_video(
     folder_fps: float = FOLDER_FPS,
     threads: int | None = None,
     beat: Callable[[], object] = lambda: None,
+    copy: int | None = None,
 ) -> Reader:
     """Open a video, an image or a folder of numbered frames, by path or fsspec URL.
 
     The reader holds the frames with `start` <= time < `end`, in seconds. `beat` is called for
-    every packet or image worked on, so that a watcher can tell slow from hung.
+    every packet or image worked on, so that a watcher can tell slow from hung. `copy` is the
+    descriptor of a temporary file in which readers of one URL share its download.
     """
     request = Request(os.fspath(path), start, end, beat)
     with blaming(request.path), ExitStack() as stack:
         name = absolute(request.path)
-        if is_folder(name):
+        if not is_web(name) and is_folder(name):
             return FolderReader(request, name, folder_fps)
-        file = stack.enter_context(_local_file(name, beat))
+        file = stack.enter_context(_local_file(name, copy, beat))
         threads = min(threads or usable_cores(), _MOST_THREADS)
         reader: Reader
-        # A raw Motion JPEG stream begins like a photo.
-        if is_image(Cursor(file).read(16)) and not name.lower().endswith((".mjpeg", ".mjpg")):
+        if is_image(Cursor(file).read(16)) and not _is_motion_jpeg(file, suffix_of(name)):
             reader = ImageReader(request, file)
         elif decoder == "decord":
             reader = DecordReader(request, file, threads)
@@ -59,18 +63,19 @@ def open_video(
 
 
 @contextmanager
-def _local_file(location: str, beat: Callable[[], object]) -> Iterator[IO[bytes]]:
-    """A video is read more than once, so a remote one is fetched, to a file that no kill leaves."""
-    if not is_url(location):
-        if not Path(location).is_file():  # opening a pipe would block
+def _local_file(location: str, copy: int | None, beat: Callable[[], object]) -> Iterator[IO[bytes]]:
+    with ExitStack() as stack:
+        if is_url(location):
+            copy = stack.enter_context(tempfile.TemporaryFile()).fileno() if copy is None else copy
+            download(location, copy, beat)
+            location = f"/dev/fd/{copy}"  # opened anew, for a read position of its own
+        elif not Path(location).is_file():  # opening a pipe would block
             raise VideoError("not a regular file")
-        with open_bytes(location) as file:
-            yield file
-        return
-    with tempfile.TemporaryFile() as copy:
-        with reaching(location), open_bytes(location) as remote:
-            while block := remote.read(_DOWNLOAD_BLOCK):
-                copy.write(block)
-                beat()
-        copy.flush()
-        yield copy
+        yield stack.enter_context(open_bytes(location))
+
+
+def _is_motion_jpeg(file: IO[bytes], suffix: str) -> bool:
+    """A raw stream of JPEGs begins like a photo, and a photo may have a few more appended."""
+    if suffix in IMAGE_SUFFIXES:
+        return False
+    return suffix in (".mjpeg", ".mjpg") or len(_NEXT_JPEG.findall(Cursor(file).read(1 << 24))) > 3

@@ -20,6 +20,7 @@ class Timeline:
     numbers: Numbers  # (n,) consecutive
     times: NDArray[np.float64]  # (n,) seconds
     decoder: str  # the back end that really ran
+    is_still: bool = False  # a photo, which every sampling takes once
 
     @property
     def duration(self) -> float:

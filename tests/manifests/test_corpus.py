@@ -11,7 +11,7 @@ from PIL import Image
 from vidgraph.manifests.corpus import read_corpus
 from vidgraph.manifests.entry import Entry
 from vidgraph.manifests.errors import ManifestError
-from vidgraph.manifests.folders import frame_files
+from vidgraph.manifests.series import frame_files
 
 
 def touch(root, *names):
