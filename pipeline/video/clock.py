@@ -65,13 +65,20 @@ def tamed(times: Seconds) -> Seconds:
     """
     if not 0 < (np.diff(times) < 0).sum() <= _MOST_WILD * len(times):
         return times
-    sound, places = _longest_rise(times), np.arange(len(times))
-    if len(sound) < (1 - _MOST_WILD) * len(times):
-        return times
-    period = np.median(np.diff(times[sound]) / np.diff(sound))
-    mended = places * period + np.interp(places, sound, times[sound] - sound * period)
-    ours, theirs = (np.abs(np.diff(t) - period).sum() for t in (mended, np.sort(times)))
-    return mended if ours < theirs - period / 2 else times
+    places, ordered = np.arange(len(times)), np.sort(times)
+    period = np.median(np.diff(ordered))
+    choices = []
+    # Next to an end, leaving out a wild time and leaving out its neighbour are as good.
+    for sound in _longest_rise(times), places[::-1][_longest_rise(-times[::-1])][::-1]:
+        if len(sound) >= (1 - _MOST_WILD) * len(times):
+            drift = times[sound] - sound * period
+            choices.append(places * period + np.interp(places, sound, drift))
+
+    def unevenness(times: Seconds) -> float:
+        return float(np.abs(np.diff(times) - period).sum())
+
+    mended = min(choices, key=unevenness, default=ordered)
+    return mended if unevenness(mended) < unevenness(ordered) - period / 2 else times
 
 
 def _longest_rise(times: Seconds) -> NDArray[np.int64]:

@@ -87,6 +87,7 @@ class DecordReader(PyAVReader):
                 and stream.codec_context.pix_fmt in ("yuv420p", "yuvj420p")
                 and stream.codec_context.color_trc not in (hdr.PQ, hdr.HLG)
                 and self._display.as_stored
+                and not self._is_cropped
                 and "frame_cropping" not in stream.codec_context.coded_side_data
                 # Not fragmented, and no edit list hides a frame.
                 and stream.frames == len(index.shown) == len(index.stamps)

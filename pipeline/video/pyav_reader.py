@@ -66,8 +66,10 @@ class PyAVReader(Reader):
         self._new_display = partial(Display, first[0], aspect)  # one for each thread
         self._display = self._new_display()
         self.size = self._display.size
+        self._is_cropped = bool(first[0].planes[0].buffer_ptr % 32)  # on the left, by its stream
         index, came = self._index, [frame.pts or 0 for frame in first]
-        if came[0] in index.keys and came[0] in index.shown:
+        is_wild = index.ordered and index.stamps[came[0]] > index.stamps[came[-1]]
+        if came[0] in index.keys and came[0] in index.shown and not is_wild:
             self._index = index = index.starting_at(came[0])
         # Interlaced H.264 may spend one packet or two on a frame, and change its mind at any time.
         fields = first[0].interlaced_frame and self._begun.stream.codec_context.name == "h264"

@@ -91,6 +91,8 @@ def test_a_wild_timestamp_moves_no_frame(tmp_path, no_b_frames, suffix, reordere
     def edit(ordinal, packet):
         packet.pts += int(seconds / packet.time_base) * (ordinal in wild)
 
+    if wild == [0] and suffix == "mp4" and not reordered:
+        wild = [N - 1]  # the muxer would hide all that precedes the first packet's time
     source = awkward("h264_bframes.mp4") if reordered else no_b_frames
     path = remuxed(source, tmp_path / f"wild.{suffix}", edit)
     for rule, numbers in [
@@ -116,9 +118,9 @@ def test_taming_restores_a_steady_clock(wild, sign):
     [
         (None, "avi"),
         (None, "mp4"),
-        ("h264.mkv", "mkv"),
+        ("h264_bframes.mp4", "mkv"),
         ("hevc_8bit.mp4", "ts"),
-        ("vp9.webm", "webm"),
+        ("mpeg4_bframes.avi", "mkv"),
     ],
 )
 def test_lost_keyframes_leave_the_same_numbers_however_sampled(
@@ -130,7 +132,10 @@ def test_lost_keyframes_leave_the_same_numbers_however_sampled(
         keys.extend([ordinal] * packet.is_keyframe)
         return ordinal not in (*keys[:1], *keys[2:3], 50, 51, 52)
 
-    path = remuxed(awkward(source) if source else no_b_frames, tmp_path / f"lost.{suffix}", edit)
+    source = awkward(source) if source else no_b_frames
+    if suffix == "avi":
+        encode(source := tmp_path / "whole.avi", f"{H264} -bf 0 -g 20")
+    path = remuxed(source, tmp_path / f"lost.{suffix}", edit)
     every = vidgraph.read_frames(path, step=1)
     for rule in {"count": 1}, {"count": 8}, {"step": 50}, {"step": 3, "start": 3.5}:
         frames = vidgraph.read_frames(path, **rule)
@@ -179,6 +184,6 @@ def test_dolby_vision_is_known_without_its_record(tmp_path):
     options = f"{X265} -pix_fmt yuv420p10le -vf scale=out_range=pc -color_range pc"
     encode(path := tmp_path / "dolby.hevc", options, 1)
     assert barcodes(vidgraph.read_frames(path, step=1)) == [0]
-    path.write_bytes(path.read_bytes() + b"\0\0\0\1\x7c\x01\x19\x08\x09" + b"\x55" * 20 + b"\x80")
+    path.write_bytes(path.read_bytes() + b"\0\0\0\1\x7c\x01\x19\x04\x09" + b"\x55" * 20 + b"\x80")
     with pytest.raises(VideoError, match="Dolby Vision"):
         vidgraph.read_frames(path)
