@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 from ..manifests.contents import content_of
 from ..manifests.corpus import read_corpus
 from ..manifests.errors import ManifestError
-from ..manifests.etags import etags, map_files
+from ..manifests.etags import etags
+from ..manifests.locations import map_files
 from ..pipeline.errors import RecipeError
 from ..pipeline.execution.worker import Job
 from ..pipeline.planning.footage import fingerprint, source_of
