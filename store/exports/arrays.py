@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ..reader import Record
 from ..training.arranging import DERIVED, Arrangement
+from .floats import as_float32
 from .output import Output, Unfit
 
 VRET_FRAMES, VRET_NODES = 32, 20
@@ -36,7 +37,7 @@ def write_ovp(records: Iterable[Record], output: Output) -> None:
         if record.shape("appearance/features")[0] != record.shape("motion/features")[0]:
             raise Unfit(f"video {record.id!r} has unequal numbers of appearance and motion rows")
         for folder, stage in ("resnet200", "appearance"), ("i3d.rgb", "motion"):
-            features = record[f"{stage}/features"].astype(np.float32)
+            features = as_float32(record[f"{stage}/features"])
             np.save(output.path(f"{folder}/{name}.mp4.npy"), features)
 
 
@@ -50,11 +51,13 @@ def write_vret(records: Iterable[Record], output: Output) -> None:
         kept = min(count, VRET_FRAMES)
         rows = (2 * np.arange(kept) + 1) * count // (2 * kept)
         features, labels, valid, graph = (
-            top.array(array)[rows]
+            top.array(array)[rows if kept < count else slice(None)]
             for array in ("objects/features", "objects/labels", "objects/valid", "graph/adjacency")
         )
-        nodes = np.concatenate([features, vectors[labels]], -1, dtype=np.float32)
+        nodes = np.concatenate([as_float32(features), vectors[labels]], -1, dtype=np.float32)
         nodes[~valid] = 0
-        none, more = (0, 0), (0, VRET_NODES - valid.shape[1])
-        np.save(output.path(f"scene_node/{name}.npy"), np.pad(nodes, (none, more, none)))
-        np.save(output.path(f"scene_v_graph/{name}.npy"), np.pad(graph, (none, more, more)))
+        if lacking := VRET_NODES - valid.shape[1]:
+            none, more = (0, 0), (0, lacking)
+            nodes, graph = np.pad(nodes, (none, more, none)), np.pad(graph, (none, more, more))
+        np.save(output.path(f"scene_node/{name}.npy"), nodes)
+        np.save(output.path(f"scene_v_graph/{name}.npy"), graph)

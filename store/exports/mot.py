@@ -7,6 +7,8 @@ import numpy as np
 from ..reader import Record
 from .output import Output
 
+_LINE = "%d,%d,%.2f,%.2f,%.2f,%.2f,%.4f,-1,-1,-1\n"
+
 
 def write(records: Iterable[Record], output: Output) -> None:
     """Lines are `frame,id,left,top,width,height,score,-1,-1,-1`; frames and ids count from 1."""
@@ -17,6 +19,6 @@ def write(records: Iterable[Record], output: Output) -> None:
         boxes, scores = record["objects/boxes"][t, slot], record["objects/scores"][t, slot]
         sides = boxes[:, 2:] - boxes[:, :2]
         rows = np.column_stack([index[t] + 1, ids[t, slot] + 1, boxes[:, :2], sides, scores])
-        with output.path(f"{output.name(record.id)}.txt").open("w") as file:
-            ordered = rows[np.lexsort((rows[:, 1], rows[:, 0]))]
-            np.savetxt(file, ordered, "%d,%d,%.2f,%.2f,%.2f,%.2f,%.4f,-1,-1,-1")
+        ordered = rows[np.lexsort((rows[:, 1], rows[:, 0]))]
+        text = _LINE * len(rows) % tuple(ordered.ravel().tolist())
+        output.path(f"{output.name(record.id)}.txt").write_text(text)

@@ -1,10 +1,13 @@
 """The folder of an export. Files appear in it only once all of them are whole."""
 
+# os.path on strings is several times faster than Path over a million files.
+# ruff: noqa: PTH103, PTH105
+
 import json
 import os
 import shlex
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
@@ -53,17 +56,23 @@ class Output:
         self._folder = Path(out).expanduser()
         self._draft = self._folder / f"{TEMPORARY}{format}-{split or ''}"
         self._ledger = self._folder / f"{_LEDGER}{format}"
+        self._parents: set[str] = set()
         self._renamed: dict[str, object] = {}
         self._stages = {name: blake2b(_identity(s)).hexdigest() for name, s in store.stages.items()}
         self._options = " ".join(map(_option, options, options.values()))
 
     def path(self, name: str) -> Path:
         """Where to write the file that will be called `name`."""
-        path = self._draft / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.exists():  # `A` and `a`, on a disk that ignores case
+        path = f"{self._draft}/{name}"
+        self._make_parent(path)
+        if os.path.lexists(path):  # `A` and `a`, on a disk that ignores case
             raise StoreError(f"two videos would be written to {self._folder / name}")
-        return path
+        return Path(path)
+
+    def _make_parent(self, path: str) -> None:
+        if (parent := path.rpartition("/")[0]) not in self._parents:
+            os.makedirs(parent, exist_ok=True)
+            self._parents.add(parent)
 
     def split_path(self, stem: str, extension: str) -> Path:
         """As `path`, for a file that holds many videos."""
@@ -127,17 +136,18 @@ class Output:
                         "choose a new or empty folder"
                     )
 
-    def _drafted(self) -> Iterator[str]:
-        for parent, _, names in os.walk(self._draft):
-            yield from (str(Path(parent, name).relative_to(self._draft)) for name in names)
+    def _drafted(self) -> list[str]:
+        skip, found = len(str(self._draft)) + 1, os.walk(self._draft)
+        return [f"{parent}/{name}"[skip:] for parent, _, names in found for name in names]
 
     def _publish(self) -> None:
         if self._renamed:
             self.split_path("ids", ".json").write_text(json.dumps(self._renamed, indent=1))
         lines = self._ledger.read_text().splitlines() if self._ledger.exists() else []
-        ours = set(lines)
-        for name in self._drafted():
-            if json.dumps(name) not in ours and os.path.lexists(self._folder / name):
+        ours, drafted = set(lines), self._drafted()
+        new = [name for name in drafted if json.dumps(name) not in ours]
+        for name in new:
+            if os.path.lexists(f"{self._folder}/{name}"):
                 raise StoreError(
                     f"{self._folder / name} was not written by this export: move it, or choose "
                     "another folder"
@@ -145,8 +155,7 @@ class Output:
         with self._ledger.open("a") as ledger:
             if not lines:
                 print(json.dumps(self._stages | {_OPTIONS: self._options}), file=ledger)
-            new = (line for line in map(json.dumps, self._drafted()) if line not in ours)
-            ledger.writelines(f"{line}\n" for line in new)
-        for name in self._drafted():
-            (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (self._draft / name).replace(self._folder / name)
+            ledger.writelines(f"{json.dumps(name)}\n" for name in new)
+        for name in drafted:
+            self._make_parent(path := f"{self._folder}/{name}")
+            os.replace(f"{self._draft}/{name}", path)

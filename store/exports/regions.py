@@ -1,13 +1,14 @@
 """Bottom-up-attention regions of images: Skill-Concept's .npz files, and the TSV."""
 
-from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pybase64 import b64encode
 
 from ..reader import Record
+from .floats import as_float32
 from .names import file_name, numbers, own_numbers
 from .output import Output, Unfit
 
@@ -36,18 +37,20 @@ def write_npz(records: Iterable[Record], output: Output) -> None:
 def write_tsv(records: Iterable[Record], output: Output) -> None:
     """A row for an image, and one called `id:frame` for each sampled frame of a video."""
     number_of = own_numbers(output.store.ids)
-    with output.split_path("features", ".tsv").open("w", encoding="utf-8") as file:
+    with output.split_path("features", ".tsv").open("wb") as file:
         for record in records:
-            size, index = record["frames/size"], record["frames/index"]
+            (width, height), index = record["frames/size"].tolist(), record["frames/index"]
             single = index[0] == index[-1]
             if single and number_of:
                 name = str(output.alias(record.id, number_of[record.id]))
             else:
                 name = output.name(record.id)
             for frame, boxes, features in _regions(record):
-                arrays = (b64encode(array.tobytes()).decode() for array in (boxes, features))
                 image = name if single else f"{name}:{frame}"
-                print(image, *size, len(boxes), *arrays, sep="\t", file=file)
+                head = f"{image}\t{width}\t{height}\t{len(boxes)}\t".encode()
+                file.write(
+                    b"".join([head, b64encode(boxes.data), b"\t", b64encode(features.data), b"\n"])
+                )
 
 
 def _regions(record: Record) -> Iterator[tuple[int, NDArray[Any], NDArray[Any]]]:
@@ -55,11 +58,11 @@ def _regions(record: Record) -> Iterator[tuple[int, NDArray[Any], NDArray[Any]]]
     boxes, features, scores, valid = (
         record[f"objects/{name}"] for name in ("boxes", "features", "scores", "valid")
     )
+    counts = (valid & (scores >= THRESHOLD)).sum(1).clip(FEWEST, MOST)
     for frame, t in zip(*np.unique(record["frames/index"], return_index=True), strict=True):
-        slots = np.flatnonzero(valid[t])
-        slots = slots[: np.clip((scores[t, slots] >= THRESHOLD).sum(), FEWEST, MOST)]
+        slots = valid[t].nonzero()[0][: counts[t]]
         if len(slots):
-            yield int(frame), boxes[t, slots], features[t, slots].astype(np.float32)
+            yield int(frame), boxes[t, slots], as_float32(features[t, slots])
         else:  # Readers cannot reshape an array of no regions.
             whole = np.array([[0, 0, *record["frames/size"]]], np.float32)
             yield int(frame), whole, np.zeros((1, features.shape[-1]), np.float32)

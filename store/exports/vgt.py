@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 
 from ..reader import Record
 from ..training.arranging import Arrangement
+from .floats import as_float32
 from .names import numbers
 from .output import Output, Unfit
 
 CLIPS, LENGTH = 8, 4
+_KEYS = "ids", "feat", "bbox", "ids", "resnet_features"
 
 
 def write(records: Iterable[Record], output: Output) -> None:
@@ -24,17 +26,19 @@ def write(records: Iterable[Record], output: Output) -> None:
         output.split_path("sizes", ".csv").open("w") as sizes,
     ):
         print("video_id,width,height", file=sizes)
+        places = zip([regions] * 3 + [frames] * 2, _KEYS, strict=True)
+        datasets: list[h5py.Dataset] = []
         for row, record in enumerate(records):
             number = np.array(output.alias(record.id, number_of[record.id]), np.int64)
             appearance, features, boxes = _clips(record)
             print(number, *record["frames/size"], sep=",", file=sizes)
-            for file, values in (
-                (regions, {"ids": number, "feat": features, "bbox": boxes}),
-                (frames, {"ids": number, "resnet_features": appearance}),
-            ):
-                for name, value in values.items():
-                    file.require_dataset(name, (len(output.ids), *value.shape), value.dtype)
-                    file[name][row] = value
+            values = number, features, boxes, number, appearance
+            datasets = datasets or [
+                file.create_dataset(key, (len(output.ids), *value.shape), value.dtype)
+                for (file, key), value in zip(places, values, strict=True)
+            ]
+            for dataset, value in zip(datasets, values, strict=True):
+                dataset[row] = value
     regions_path.rename(regions_path.with_name(f"acregion_{CLIPS}c{boxes.shape[2]}b_{split}.h5"))
 
 
@@ -49,7 +53,7 @@ def _clips(record: Record) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
         )
     linked = Arrangement(record, None, LENGTH)
     appearance, features, boxes = (
-        linked.array(name).astype(np.float32)
+        as_float32(linked.array(name))
         for name in ("appearance/features", "objects/features", "objects/boxes")
     )
     valid = linked.array("objects/valid")

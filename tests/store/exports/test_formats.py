@@ -23,6 +23,7 @@ from support.stores import (
 from vidgraph.jobs.exports.export import FORMATS, export
 from vidgraph.store.errors import StoreError
 from vidgraph.store.exports import mot
+from vidgraph.store.exports.floats import as_float32
 from vidgraph.store.exports.names import file_name, numbers
 from vidgraph.store.format.spec import StageSpec
 from vidgraph.store.writer import Writer
@@ -108,6 +109,12 @@ def test_options_that_do_not_fit_are_refused(store, out, format, options, messag
     with pytest.raises(StoreError, match=message):
         export(store, format, out, **options)
     assert not out.exists()
+
+
+def test_every_finite_half_becomes_the_same_float32():
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    halves = halves[np.isfinite(halves)]
+    assert as_float32(halves).tobytes() == halves.astype(np.float32).tobytes()
 
 
 def test_ovp(store, out):
