@@ -3,29 +3,43 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
+from typing import Any
 
 from ..manifests.matching import Library
-from ..pipeline.errors import VideoError
-from ..pipeline.read_frames import stored_frames
-from ..pipeline.video.reader import Pixels
+from ..pipeline.read_frames import open_stored
+from ..pipeline.video.reader import Pixels, Renumbered
 from ..store.format.files import Url
-from ..store.format.spec import Source
-from ..store.reader import Store
+from ..store.reader import Record, Store
 from ..store.viewer.page import COUNT, write_page
 
 
 def view(
-    store: Url, out: Url, ids: Sequence[str] = (), videos: Url | None = None, count: int = COUNT
+    store: Url | Store,
+    out: Url,
+    ids: Sequence[str] = (),
+    videos: Url | None = None,
+    count: int = COUNT,
+    *,
+    hits: Any = None,
 ) -> list[str]:
-    """Write the page for `ids`, or for a sample of `count` videos, and return the ids shown.
+    """Write the page for search `hits`, `ids` or a sample of `count`, and return the ids shown.
 
     `videos` is a folder under which sources that have moved are looked for by name.
     """
-    opened = Store(store)
+    opened = store if isinstance(store, Store) else Store(store)
     library = Library(os.fspath(videos)) if videos else None
+    return write_page(opened, out, partial(decode, library=library), ids, count, hits)
 
-    def frames(id: str, source: Source, numbers: Sequence[int]) -> Iterator[tuple[int, Pixels]]:
-        with suppress(VideoError):  # The page then gets too few frames, and says so.
-            yield from stored_frames(opened[id], numbers, library)
 
-    return write_page(opened, out, ids, frames, count)
+def decode(
+    record: Record, numbers: Sequence[int], library: Library | None = None
+) -> Iterator[tuple[int, float, Pixels]]:
+    """Each frame with its time. If one comes again, the later is right."""
+    with open_stored(record, library) as reader:
+        while True:
+            with suppress(Renumbered):
+                first, last = reader.numbers[[0, -1]]
+                for number, pixels in reader.frames(n for n in numbers if first <= n <= last):
+                    yield number, float(reader.times[number - first]), pixels
+                return

@@ -65,7 +65,10 @@ def _summarise(store: Store, sample: Snapshot) -> dict[str, Any]:
         },
         **_counts(_survey(store, sample).values()),
         "failed": len(store.failures),
-        "failures": _by_cause(store.failures),
+        "failures": [
+            {"cause": store.failures[ids[0]], "videos": len(ids), "examples": ids[:5]}
+            for _, ids in by_cause(store.failures)
+        ],
     }
 
 
@@ -138,15 +141,18 @@ def _counts(surveyed: Collection[Contents]) -> dict[str, Any]:
     }
 
 
-def _by_cause(failures: Mapping[str, str]) -> list[dict[str, Any]]:
-    """Failures whose causes differ only in paths and numbers, commonest first."""
+def by_cause(failures: Mapping[str, str]) -> list[tuple[str, list[str]]]:
+    """The ids whose causes differ only in paths and numbers, commonest first, with what is shared."""
     groups = defaultdict(list)
     for id, cause in failures.items():
         groups[re.sub(r"\d+", "0", _PATH.sub("", cause))].append(id)
-    return [
-        {"cause": failures[ids[0]], "videos": len(ids), "examples": ids[:5]}
-        for ids in sorted(groups.values(), key=len, reverse=True)
-    ]
+
+    def shared(ids: list[str]) -> str:
+        causes = {_PATH.sub("", failures[id]).removeprefix(": ") for id in ids}
+        pieces = zip(*(re.split(r"(\d+)", cause) for cause in causes), strict=False)
+        return "".join(each[0] if len(set(each)) == 1 else "N" for each in pieces)
+
+    return [(shared(ids), ids) for ids in sorted(groups.values(), key=len, reverse=True)]
 
 
 def format_bytes(size: float) -> str:

@@ -1,41 +1,101 @@
-// The overview of the corpus, whose labels and relations are also the filters.
+// The list of videos or of search hits, and the overview, whose labels and relations are filters.
 
-const titleBar = (title, note) =>
-  html("div", { class: "bar" }, html("h2", {}, title), note && html("small", {}, note));
+const MOST_NAMED = 24; // of the videos that match but are not on the page
 
-function drawCorpus(corpus, videos, toggle) {
-  document.title = `${corpus.name} · vidgraph`;
+function drawOverview() {
+  document.title = `${search ? `${search.query} · ` : ""}${corpus.name} · vidgraph`;
   fill("name", corpus.name);
-  const tile = (count, noun, bad) =>
-    html("div", { class: bad ? "bad" : "" },
-      html("b", {}, count.toLocaleString("en")), html("small", {}, noun));
-  fill("counts",
-    tile(corpus.videos, "videos"), tile(corpus.failed, "failed", corpus.failed),
-    tile(corpus.labels.length, "labels seen"), tile(corpus.relations.length, "relations seen"));
+  fill("counts", counted(corpus.videos, "video"), corpus.failed && [" · ", html("b", { class: "bad" }, `${number(corpus.failed)} failed`)]);
+  fill("query", search && ["Hits for ", html("q", {}, search.query)]);
+  const summary = (title, note) => html("summary", {}, html("h3", {}, title), note && html("small", {}, note));
 
-  const among = corpus.surveyed < corpus.videos ? `in a sample of ${corpus.surveyed}` : "videos";
-  for (const kind of ["labels", "relations"]) {
+  const among = corpus.surveyed < corpus.videos ? `videos of a sample of ${corpus.surveyed}` : "videos that have each";
+  const terms = [
+    ["labels", "label", "Labels", (contents) => contents.labels],
+    ["predicates", "predicate", "Relations", (contents) => contents.relations.map(([, name]) => name)],
+  ];
+  for (const [kind, field, title, namesOf] of terms) {
     // A video that was asked for by id may have a term that the sample lacks.
     const counts = new Map(corpus[kind]);
-    for (const name of videos.flatMap((video) => video[kind])) counts.set(name, counts.get(name) ?? 0);
-    const buttons = [...counts].map(([name, count]) =>
+    for (const name of corpus.contents.flatMap(namesOf)) counts.set(name, counts.get(name) ?? 0);
+    const isMinor = (name) => kind === "predicates" && isSpatial(name);
+    const buttons = [...counts].sort(([a], [b]) => isMinor(a) - isMinor(b)).map(([name, count]) =>
       html("button", {
-        class: "term", title: name, style: `--share:${percent(count / corpus.surveyed)}`,
-        onclick: () => toggle(kind, name),
-      }, html("span", { class: "clipped" }, name), html("span", {}, count.toLocaleString("en"))));
-    fill(kind, titleBar(kind, among), html("div", { class: "terms" }, buttons));
-    byId(kind).hidden = !buttons.length;
+        class: isMinor(name) ? "term minor" : "term", "data-field": field, "data-name": name,
+        onclick: () => {
+          go({ [field]: state[field] === name ? "" : name });
+          byId("shown").scrollIntoView({ block: "nearest" });
+        },
+      }, `${name} `, count > 0 && html("small", {}, number(count))));
+    fill(kind, buttons.length && [summary(title, among), html("div", { class: "terms", "data-list": "" }, buttons)]);
   }
 
-  const others = corpus.failed - corpus.failures.reduce((sum, { videos }) => sum + videos, 0);
-  fill("failures", titleBar("Failures"),
-    corpus.failures.map(({ cause, videos: count, examples: ids }) =>
-      html("details", {},
-        html("summary", {}, html("b", {}, count.toLocaleString("en")), ` ${cause.replace(/^(\/|\w+:\/\/).*?: /, "")}`),
-        ids.map((id) => html("p", {}, id)),
-        count > ids.length && html("p", {}, `and ${(count - ids.length).toLocaleString("en")} more`))),
-    others && html("p", {}, `and ${others.toLocaleString("en")} with other causes`));
-  byId("failures").hidden = !corpus.failed;
-  fill("stages", titleBar("Stages"), corpus.stages.map(([name, model]) =>
+  const more = (count, text) => count > 0 && html("p", {}, `and ${number(count)} ${text}, which store.failures lists`);
+  fill("failures", corpus.failed && [
+    summary("Failures", counted(corpus.failed, "video")),
+    corpus.failures.map(({ cause, count, files }) =>
+      html("details", { open: corpus.failures.length === 1 ? "" : undefined },
+        html("summary", {}, html("b", { class: "bad" }, number(count)), ` ${cause}`),
+        files.map(([id, message]) => html("p", { class: "failure" }, html("b", {}, id), ` ${message}`)),
+        more(count - files.length, "more"))),
+    more(corpus.failed - sum(corpus.failures, ({ count }) => count), "with other causes"),
+  ]);
+  byId("failures").open = !videos.length;
+  fill("stages", summary("Stages", number(corpus.stages.length)), corpus.stages.map(([name, model]) =>
     html("p", {}, `${name} `, model && html("small", {}, String(model).split("/").pop()))));
+}
+
+const placeIn = (video, frame, more) => ({
+  video: slugOf(video.id), frame: `${frame.number}`, hit: "", object: "", relation: "", said: "", ...more,
+});
+
+function placeOfHit(rank) {
+  const hit = search.hits[rank - 1], video = videoOf(slugOf(hit.id));
+  const said = video.texts.flatMap((lane) => lane.utterances).findIndex(({ text, start, end }) =>
+    text === hit.text && start <= hit.end && hit.start <= end);
+  return placeIn(video, frameOf(video, hit.frame), { hit: `${rank}`, said: said < 0 ? "" : `${said}` });
+}
+
+// Where each entry of the list leads.
+function listed() {
+  const places = search
+    ? search.hits.map((_, i) => placeOfHit(i + 1))
+    : videos.map((video) => placeIn(video, bestFrame(video)));
+  return places.filter((place) => filter.ids.has(videoOf(place.video).id));
+}
+
+function card(place) {
+  const video = videoOf(place.video), hit = search?.hits[place.hit - 1];
+  return html("button", {
+    class: hit ? "hit" : "", "data-video": place.video, "data-hit": place.hit, onclick: () => go(place, true),
+  },
+  thumbnail(video, frameOf(video, place.frame)),
+  html("span", {}, hit && html("b", {}, `${place.hit}. `), html("span", { class: "id" }, video.id), hit && [
+    html("small", {}, `${clock(hit.start)} to ${clock(hit.end)} · score ${hit.score.toFixed(3)}`),
+    hit.text && html("q", {}, hit.text),
+  ]));
+}
+
+function drawList() {
+  const places = listed(), total = search ? counted(search.hits.length, "hit") : counted(videos.length, "video");
+  const isWhole = search || videos.length === corpus.videos;
+  fill("shown", filter.isSet ? `${number(places.length)} of ${total}` : total, !isWhole && " on this page",
+    filter.isPartial && places.length && ", by part of the id");
+  fill("chips", ["label", "predicate"].map((field) => state[field] &&
+    html("button", { class: "chip", title: "Remove this filter", onclick: () => go({ [field]: "" }) }, `${state[field]} ×`)));
+  for (const term of all(".term")) term.setAttribute("aria-pressed", state[term.dataset.field] === term.dataset.name);
+  fill("videos", places.map(card));
+
+  const others = filter.isSet ? [...filter.ids].filter((id) => !videoOf(slugOf(id))) : [];
+  const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+  const nothing = search ? "The search found nothing." : "This store holds no videos yet.";
+  fill("elsewhere",
+    !places.length && !others.length && html("p", {}, videos.length ? "No video matches." : nothing),
+    filter.isSet && corpus.surveyed < corpus.videos &&
+      html("p", {}, `Beyond this page, only a sample of ${number(corpus.surveyed)} of the store's videos was looked at.`),
+    others.length && [
+      html("p", {}, `${counted(others.length, "matching video")} of the store ${others.length > 1 ? "are" : "is"} not on this page. `,
+        others.length > MOST_NAMED ? `To see the first ${MOST_NAMED}:` : `To see ${others.length > 1 ? "them" : "it"}:`),
+      html("code", {}, ["vidgraph", "view", corpus.url, "-o", "more.html", "--", ...others.slice(0, MOST_NAMED)].map(quoted).join(" ")),
+    ]);
 }

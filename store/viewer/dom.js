@@ -1,19 +1,25 @@
 // Building elements. Text only ever becomes text nodes and attribute values, never markup.
 
-const PALETTE = [
-  "#4cc9f0", "#ffb454", "#ff6b9d", "#7ee787", "#b79cff", "#ffe066",
-  "#5eead4", "#ff8266", "#8fb0ff", "#c8e35a", "#f0a0f0", "#d9b48f",
-];
 const byId = (id) => document.getElementById(id);
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const percent = (share) => `${(100 * share).toFixed(3)}%`;
-const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-const present = (children) => children.flat().filter(Boolean);
-const fill = (id, ...children) => byId(id).replaceChildren(...present(children));
+const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
+const number = (count) => count.toLocaleString("en");
+const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+const present = (children) => children.flat(2).filter(Boolean);
+const least = (items, cost) => items.reduce((best, item) => (cost(item) < cost(best) ? item : best), items[0]);
+const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
+
+// An element that is filled with nothing is hidden.
+function fill(id, ...children) {
+  byId(id).replaceChildren(...present(children));
+  byId(id).hidden = !byId(id).hasChildNodes();
+}
 
 function build(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element[name] = value;
-    else element.setAttribute(name, value);
+    else if (value !== undefined) element.setAttribute(name, value);
   }
   element.append(...present(children));
   return element;
@@ -24,16 +30,34 @@ const svg = (tag, attributes, ...children) =>
   build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 function clock(seconds) {
-  const tenths = Math.round(seconds * 10);
+  const tenths = Math.round(seconds * 10), whole = Math.floor(tenths / 10);
   if (tenths < 600) return `${(tenths / 10).toFixed(1)} s`;
-  return `${Math.floor(tenths / 600)}:${String(Math.floor((tenths % 600) / 10)).padStart(2, "0")}`;
+  const two = (part) => String(Math.floor(part)).padStart(2, "0");
+  const minutes = whole < 3600 ? Math.floor(whole / 60) : `${Math.floor(whole / 3600)}:${two((whole / 60) % 60)}`;
+  return `${minutes}:${two(whole % 60)}`;
 }
 
-// An object is the same one across frames only through its track.
-const keyOf = (object, frame) =>
-  object.track >= 0 ? `${object.track}` : `${frame.number}:${object.slot}`;
-const nameOf = (label, track) => (track >= 0 ? `${label} ${track}` : label);
-// Past the palette, steps of the golden angle keep close numbers far apart in hue.
-const tint = (number) => `--colour:${PALETTE[number] ?? `hsl(${(number * 137.5) % 360} 85% 66%)`}`;
-const tintOf = (object) =>
-  object.sure ? tint(object.track >= 0 ? object.track : object.slot) : "--colour:#aab2c5";
+// The area that two rectangles of {left, top, width, height} share, if `gap` is added round one.
+const overlap = (a, b, gap = 0) =>
+  Math.max(0, Math.min(a.left + a.width + gap, b.left + b.width) - Math.max(a.left - gap, b.left)) *
+  Math.max(0, Math.min(a.top + a.height + gap, b.top + b.height) - Math.max(a.top - gap, b.top));
+
+// Scroll the nearest `box` alone, never the window, until the element is in it.
+function reveal(element, box) {
+  if (!element) return;
+  const inner = element.getBoundingClientRect(), outer = box.getBoundingClientRect();
+  box.scrollTop += Math.min(inner.top - outer.top, Math.max(0, inner.bottom - outer.bottom));
+  box.scrollLeft += Math.min(inner.left - outer.left, Math.max(0, inner.right - outer.right));
+}
+
+// Tab stops once in each `data-list`, and the arrow keys move among its buttons.
+const stopsOf = (list) => all("button", list).filter((button) => !button.closest("[hidden]"));
+
+function setTabStops() {
+  for (const list of all("[data-list]")) {
+    const stops = stopsOf(list);
+    const stop = stops.find((button) => button === document.activeElement) ??
+      stops.find((button) => button.getAttribute("aria-current") === "true") ?? stops[0];
+    for (const button of stops) button.tabIndex = button === stop ? 0 : -1;
+  }
+}

@@ -1,149 +1,112 @@
-// The scene graph of one frame: a node an object, an arrow for each ordered pair with a relation.
+// The scene graph of one frame: a node a track, and an arrow for each ordered pair with relations.
 
-const MOST_NAMED_EDGES = 12;
+const LEAST_PITCH = 28; // pixels from one node to the next below; a fuller graph scrolls
+const seatings = new Map();
 
-// Nodes start where their boxes are; edges then pull them together and all push each other away.
-function layOut(objects, pairs, width, height, margin) {
-  const points = objects.map(({ box }, i) => ({
-    x: (box[0] + box[2]) / 2 + Math.cos(i), y: (box[1] + box[3]) / 2 + Math.sin(i),
-  }));
-  const stretch = (axis, length, low, high) => {
-    const values = points.map((point) => point[axis]);
-    const least = Math.min(...values), range = Math.max(...values) - least;
-    for (const point of points) {
-      point[axis] = range > 1e-6 ? low + ((point[axis] - least) / range) * (length - low - high) : length / 2;
-    }
+function seatingOf(video, frame) {
+  const scene = sceneOf(video, frame);
+  const key = JSON.stringify([video.id, scene[0].number, corpus.spatial.filter(isShown)]);
+  if (!seatings.has(key)) seatings.set(key, seatTracks(video, scene));
+  return seatings.get(key);
+}
+
+// With few nodes their names go above or below them, and with many to the outer side.
+function arrange(seats, width, panelHeight) {
+  const rows = Math.ceil(seats / 2), height = Math.max(panelHeight, rows * LEAST_PITCH), pitch = height / rows;
+  const isRoomy = pitch >= 92, radius = isRoomy ? Math.min(34, (pitch - 40) / 2) : clamp(pitch / 2 - 5, 11, 26);
+  const names = Math.min(isRoomy ? 112 : 96, width * (isRoomy ? 0.28 : 0.2));
+  const margin = isRoomy ? names / 2 + 6 : names + radius + 8;
+  const centre = (seat) => {
+    const { side, y } = seatAt(seat, seats), inset = margin + (rows > 2 ? (2 * y - 1) ** 2 * 0.08 * width : 0);
+    const corner = isRoomy ? (y < 0.4 ? "above" : "below") : side ? "right" : "left";
+    const shift = isRoomy && rows > 1 && Math.abs(y - 0.5) > 0.1 ? Math.sign(0.5 - y) * 6 : 0;
+    return { x: seats === 1 ? width / 2 : side ? width - inset : inset, y: y * height + shift, corner };
   };
-  stretch("x", width, margin * 2, margin * 2);
-  stretch("y", height, margin, margin * 1.5);
-  const rest = 0.85 * Math.sqrt((width * height) / points.length);
-  const linked = new Set(pairs.flatMap(({ from, to }) => [`${from} ${to}`, `${to} ${from}`]));
-  for (let heat = 20; heat > 0.3; heat *= 0.96) {
-    points.forEach((point, i) => {
-      let x = (width / 2 - point.x) * 0.5, y = (height / 2 - point.y) * 0.7;
-      points.forEach((other, j) => {
-        const dx = point.x - other.x, dy = point.y - other.y, gap = Math.hypot(dx, dy) || 1;
-        const force = rest ** 3 / gap ** 2 - (linked.has(`${i} ${j}`) ? gap ** 2 / rest : 0);
-        x += (dx / gap) * force;
-        y += (dy / gap) * force;
-      });
-      const step = Math.min(1, heat / Math.hypot(x, y));
-      point.x += x * step;
-      point.y += y * step;
-    });
-  }
-  if (points.length === 2) points[1].y = points[0].y;
-  stretch("x", width, margin * 2, margin * 2);
-  stretch("y", height, margin, margin * 1.5);
-  separate(points, width, height, margin);
-  return points;
+  return { height, radius, names, centre };
 }
 
-// Linked nodes end up close together. Part them, as far as there is room for their names and arrows.
-function separate(points, width, height, margin) {
-  const room = Math.min(150, 0.8 * Math.sqrt((width * height) / points.length));
-  for (let round = 0; round < 60; round++) {
-    for (const point of points) {
-      for (const other of points) {
-        const dx = point.x - other.x, dy = point.y - other.y, gap = Math.hypot(dx / 1.25, dy);
-        if (!gap || gap >= room) continue;
-        point.x = Math.max(margin * 2, Math.min(width - margin * 2, point.x + (dx * (room - gap)) / gap / 3));
-        point.y = Math.max(margin, Math.min(height - margin * 1.5, point.y + (dy * (room - gap)) / gap / 3));
-      }
-    }
-  }
-}
-
-function node(video, frame, object, { x, y }, radius) {
-  const box = area(object.box);
-  const side = Math.max(1, Math.min(box.width, box.height));
+function node(video, frame, object, { x, y, corner }, radius) {
+  const box = area(object.box), side = Math.max(1, Math.min(box.width, box.height));
   // The top of a tall box, where a person's head is.
   const crop = `${box.x + (box.width - side) / 2} ${box.y} ${side} ${side}`;
-  const id = `crop-${object.slot}`;
-  return svg("g", {
-    class: "node", style: tintOf(object), transform: `translate(${x} ${y})`,
-    "data-key": keyOf(object, frame),
+  return html("button", {
+    class: `node ${corner}`, "data-key": object.track,
+    style: `${tintOf(object)};left:${x - radius}px;top:${y - radius}px;width:${2 * radius}px;height:${2 * radius}px`,
   },
-  svg("pattern", { id, width: 1, height: 1, viewBox: crop }, picture(video, frame)),
-  svg("circle", { r: radius, fill: `url(#${id})` }),
-  svg("text", { y: radius + 16 }, nameOf(object.label, object.track)));
+  svg("svg", { viewBox: crop }, picture(video, frame)),
+  html("span", { class: "name" }, nameOf(object.label, object.track)));
 }
 
-// The parts of an arrow. It bows to its left, so that the arrow back has a path of its own.
-function arrow(a, b, radius, bow) {
-  const length = Math.hypot(b.x - a.x, b.y - a.y) || 1;
-  const bend = {
-    x: (a.x + b.x) / 2 + ((b.y - a.y) / length) * bow, y: (a.y + b.y) / 2 - ((b.x - a.x) / length) * bow,
-  };
-  const towardsBend = (point, distance) => {
-    const angle = Math.atan2(bend.y - point.y, bend.x - point.x);
-    return { x: point.x + distance * Math.cos(angle), y: point.y + distance * Math.sin(angle), angle };
-  };
-  const tail = towardsBend(a, radius + 3), tip = towardsBend(b, radius + 9);
-  const along = (t, axis) => (1 - t) ** 2 * tail[axis] + 2 * t * (1 - t) * bend[axis] + t ** 2 * tip[axis];
-  return {
-    at: (t) => ({ x: along(t, "x"), y: along(t, "y") }),
-    shapes: [
-      svg("path", { d: `M${tail.x} ${tail.y}Q${bend.x} ${bend.y} ${tip.x} ${tip.y}` }),
-      svg("polygon", {
-        points: "-6,0 4,-4.5 4,4.5",
-        transform: `translate(${tip.x} ${tip.y}) rotate(${(tip.angle * 180) / Math.PI})`,
-      }),
-    ],
-  };
+// Ordered pairs with their edges, in the order in which they get room: the chosen, then what happens.
+function pairsOf(edges) {
+  const rank = ([subject, predicate, object]) =>
+    (relationKey(subject, predicate, object) === state.relation ? 0 : isSpatial(predicate) ? 2 : 1);
+  return [...Map.groupBy(edges.toSorted((a, b) => rank(a) - rank(b)), ([subject, , object]) => `${subject} ${object}`).values()];
 }
 
-// The least bow, from `least` up, at which the arrow passes through no other node.
-function clearArrow(a, b, points, radius, least) {
-  const others = points.filter((point) => point !== a && point !== b);
-  const blocked = ({ at }) => [0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8].map(at).some(({ x, y }) =>
-    others.some((other) => Math.hypot(other.x - x, other.y - y) < radius + 12));
-  const arrows = [least, 2.5 * radius, -2.5 * radius, 4 * radius].map((bow) => arrow(a, b, radius, bow));
-  return arrows.find((one) => !blocked(one)) ?? arrows[0];
+function caption(edges) {
+  return html("div", { class: "words", style: tint(edges[0][0]) }, edges.map(([subject, predicate, object, score]) => {
+    const key = relationKey(subject, predicate, object);
+    return html("div", {
+      "data-relation": key, class: present([isSpatial(predicate) && "minor", key === state.relation && "chosen"]).join(" "),
+    }, `${predicate} `, html("small", {}, score.toFixed(2)));
+  }));
 }
 
-// The words go where along the arrow they cover least of what is `taken`.
-function caption(words, at, taken) {
-  const each = words.length > 2 ? 2 : 1;
-  const lines = words.flatMap((_, i) => (i % each ? [] : words.slice(i, i + each).join(", ")));
-  const width = 6.5 * Math.max(...lines.map((line) => line.length)), height = 13 * lines.length;
-  const cover = (spot) => taken.reduce((sum, other) => sum +
-    Math.max(0, (width + other.width) / 2 - Math.abs(spot.x - other.x)) *
-    Math.max(0, (height + other.height) / 2 - Math.abs(spot.y - other.y)), 0);
-  const { x, y } = [0.5, 0.4, 0.6, 0.3, 0.7, 0.2].map(at).sort((a, b) => cover(a) - cover(b))[0];
-  taken.push({ x, y, width, height });
-  return svg("text", { y: y - height / 2 - 3 }, lines.map((line) => svg("tspan", { x, dy: 13 }, line)));
+function arrow({ path, tip, base }, edges) {
+  const angle = (Math.atan2(tip.y - base.y, tip.x - base.x) * 180) / Math.PI;
+  const isChosen = edges.some((edge) => relationKey(...edge) === state.relation);
+  return svg("g", {
+    class: present(["edge", edges.every((edge) => isSpatial(edge[1])) && "minor", isChosen && "chosen"]).join(" "),
+    style: tint(edges[0][0]),
+  },
+  svg("path", { d: path }),
+  svg("polygon", { points: "0,0 -10.5,-4.5 -10.5,4.5", transform: `translate(${tip.x} ${tip.y}) rotate(${angle})` }));
 }
 
-function drawGraph(video, frame, wanted) {
-  const ends = new Set(frame.edges.flatMap(([subject, , object]) => [subject, object]));
-  const objects = frame.objects.filter((object) => object.sure || ends.has(object.slot));
-  const place = new Map(objects.map((object, i) => [object.slot, i]));
-  const byPair = new Map();
-  for (const [subject, predicate, object] of frame.edges) {
-    const from = place.get(subject), to = place.get(object), key = `${from} ${to}`;
-    if (!byPair.has(key)) byPair.set(key, { from, to, words: [] });
-    byPair.get(key).words.push(predicate);
-  }
-  const pairs = [...byPair.values()], crowded = pairs.length > MOST_NAMED_EDGES;
-  fill("hint", crowded ? "Choose an object to name its relations" : counted(frame.edges.length, "relation"));
-  if (!video.graphed || !objects.length) {
-    const why = video.graphed ? "No confident objects in this frame." : "This video has no graph stage.";
+function drawGraph(video, frame) {
+  const panel = byId("graph"), focused = panel.contains(document.activeElement) && document.activeElement.dataset.key;
+  const own = frame.edges.filter(([subject, , object]) => !state.object || [`${subject}`, `${object}`].includes(state.object));
+  const edges = own.filter(([, predicate]) => isShown(predicate)), unasked = own.length - edges.length;
+  const { seats, seatOf } = frame.sampled ? seatingOf(video, frame) : {};
+  const objects = frame.objects.filter(({ track }) => seatOf.has(track));
+  const hint = (drawn) => fill("hint",
+    drawn < edges.length ? `${drawn} of ${edges.length}: choose an object` : counted(edges.length, "relation"),
+    unasked && `, and ${unasked} spatial`);
+  if (!objects.length) {
+    if (frame.sampled) hint(0);
+    else byId("hint").replaceChildren();
+    const why = !frame.sampled ? "This frame was not sampled, so it has no boxes. ← and → go to those that were."
+      : frame.objects.some(({ track }) => track >= 0) ? "Nothing happens between this frame's objects." : "No tracked objects in this frame.";
     return fill("graph", html("p", { class: "empty" }, why));
   }
-  const { clientWidth: width, clientHeight: height } = byId("graph");
-  const radius = Math.max(10, Math.min(32, 66 / Math.sqrt(objects.length)));
-  const points = layOut(objects, pairs, width, height, radius + 10);
-  const taken = points.map(({ x, y }) => ({ x, y: y + 9, width: 2 * radius + 16, height: 2 * radius + 22 }));
-  const edges = pairs.map(({ from, to, words }) => {
-    const bow = byPair.has(`${to} ${from}`) ? 1.5 * radius : 10;
-    const { at, shapes } = clearArrow(points[from], points[to], points, radius, bow);
-    return svg("g", {
-      class: words.includes(wanted) ? "edge wanted" : "edge", style: tintOf(objects[from]),
-      "data-of": `${keyOf(objects[from], frame)} ${keyOf(objects[to], frame)}`,
-    }, shapes, caption(words, at, crowded ? taken.slice(0, points.length) : taken));
-  });
-  fill("graph", svg("svg", { viewBox: `0 0 ${width} ${height}`, class: crowded ? "crowded" : "" },
-    edges,
-    objects.map((object, i) => node(video, frame, object, points[i], radius))));
+  const width = panel.clientWidth, { height, radius, names, centre } = arrange(seats, width, panel.clientHeight);
+  const centreOf = (track) => centre(seatOf.get(track));
+  const nodes = objects.map((object) => node(video, frame, object, centreOf(object.track), radius));
+  const pairs = pairsOf(edges), captions = pairs.map(caption), lines = svg("svg", { width, height });
+  const canvas = html("div", { class: "canvas", style: `height:${height}px;--names:${names}px` }, lines, captions, nodes);
+  fill("graph", canvas);
+
+  const origin = canvas.getBoundingClientRect();
+  const boxOf = (element) => {
+    const { left, top, width, height } = element.getBoundingClientRect();
+    return { left: left - origin.left, top: top - origin.top, width, height };
+  };
+  const taken = { nodes: nodes.map(boxOf), names: all(".name", canvas).map(boxOf), words: [], heads: [], lines: [] };
+  const sizes = captions.map(boxOf), room = { left: 2, top: 2, width: width - 4, height: height - 4 };
+  const drawn = pairs.filter((pair, i) => {
+    const way = route(centreOf(pair[0][0]), centreOf(pair[0][2]), sizes[i], radius, room, taken);
+    if (!way) return captions[i].remove();
+    Object.assign(captions[i].style, { left: `${way.words.left}px`, top: `${way.words.top}px` });
+    lines.append(arrow(way, pair));
+    return true;
+  }).flat();
+  hint(drawn.length);
+  const ends = new Set(drawn.flatMap(([subject, , object]) => [`${subject}`, `${object}`]));
+  for (const element of nodes) {
+    const { key } = element.dataset, isChosen = chosenKeys().includes(key);
+    element.classList.toggle("chosen", isChosen);
+    element.classList.toggle("idle", !isChosen && !ends.has(key) && Boolean(ends.size || state.object));
+    if (key === focused) element.focus({ preventScroll: true });
+  }
 }

@@ -1,133 +1,147 @@
-// What is being looked at, and what changes it.
+// Drawing what `state` says, and the clicks and keys that change it.
 
-const { corpus, videos } = JSON.parse(byId("data").textContent);
-const state = { video: null, row: 0, chosen: null, labels: null, relations: null, timer: null };
+let drawn = {}; // the state that is on the screen
+let player = null;
 
-// The frame that shows most of what the filters ask for; otherwise one that is full but not crowded.
-function bestRow(video) {
-  const worth = video.frames.map(({ objects, edges }) =>
-    1000 * objects.some((object) => object.sure && object.label === state.labels) +
-    1000 * edges.some(([, predicate]) => predicate === state.relations) +
-    100 * objects.some((object) => object.sure) -
-    Math.abs(5 - objects.filter((object) => object.sure).length));
-  return worth.indexOf(Math.max(...worth));
+// Go somewhere. A new place is one that Back returns from.
+function go(changes, isNewPlace = false) {
+  if (isNewPlace) play(false);
+  Object.assign(state, changes);
+  fill("lost");
+  draw();
+  writeAddress(isNewPlace);
 }
 
-function toggle(kind, name) {
-  state[kind] = state[kind] === name ? null : name;
-  filter();
-}
-
-function filter() {
-  const query = byId("search").value.trim().toLowerCase(), kinds = ["labels", "relations"];
-  const shown = videos.filter((video) =>
-    kinds.every((kind) => state[kind] === null || video[kind].includes(state[kind])) &&
-    [video.id, ...video.labels, ...video.relations].some((text) => text.toLowerCase().includes(query)));
-  for (const kind of kinds) {
-    for (const term of byId(kind).querySelectorAll(".term")) {
-      term.setAttribute("aria-pressed", term.title === state[kind]);
-    }
+function draw() {
+  const changed = (...names) => names.some((name) => state[name] !== drawn[name]);
+  const video = videoOf(state.video);
+  if (changed("filter", "label", "predicate")) {
+    filter = makeFilter(state);
+    if (byId("filter").value !== state.filter) byId("filter").value = state.filter;
+    drawList();
   }
-  fill("shown", `Showing ${shown.length} of ${counted(corpus.videos, "video")}`);
-  fill("filters", kinds.map((kind) => state[kind] !== null &&
-    html("button", { title: "Remove this filter", onclick: () => toggle(kind, null) }, `${state[kind]} ×`)));
-  fill("videos",
-    shown.map((video) =>
-      html("button", { title: video.id, onclick: () => showVideo(video) },
-        thumbnail(video, video.frames[bestRow(video)], false), html("span", { class: "clipped" }, video.id))),
-    !shown.length && html("p", { class: "empty" },
-      videos.length ? "No video on this page matches." : "This store holds no videos yet."));
-  showVideo(shown.includes(state.video) ? state.video : shown[0]);
-}
-
-function showVideo(video) {
-  play(false);
-  Object.assign(state, { video, chosen: null });
+  for (const card of byId("videos").children) {
+    const isCurrent = card.dataset.video === state.video && card.dataset.hit === state.hit;
+    card.setAttribute("aria-current", isCurrent);
+    if (isCurrent && changed("video", "hit")) reveal(card, byId("videos"));
+  }
   byId("video").hidden = !video;
-  if (!video) return;
-  for (const card of byId("videos").children) card.setAttribute("aria-current", card.title === video.id);
-  const { frames, sampled } = video;
-  fill("title", video.id);
-  fill("facts", [
-    video.size.join(" × "), clock(video.duration),
-    (frames.length < sampled ? `${frames.length} of ` : "") + counted(sampled, "sampled frame"),
-  ].join("  ·  "));
-  byId("notice").hidden = Boolean(frames[0].picture);
-  byId("masks-option").hidden = !frames.some(({ objects }) => objects.some((object) => object.mask));
-  fill("strip", frames.map((frame, row) =>
-    html("button", { title: `Frame ${frame.number}`, onclick: () => showFrame(row) }, thumbnail(video, frame, true))));
-  drawTimeline(video, state.relations);
-  showFrame(bestRow(video));
-}
-
-function showFrame(row = state.row) {
-  const { video } = state;
-  if (!video) return;
-  state.row = (row + video.frames.length) % video.frames.length;
-  const frame = video.frames[state.row], strip = byId("strip"), current = strip.children[state.row];
-  fill("position", `Frame ${frame.number}  ·  ${clock(frame.time)}`);
-  for (const button of strip.children) button.setAttribute("aria-current", button === current);
-  const left = current.offsetLeft - strip.offsetLeft;
-  strip.scrollLeft = Math.min(left, Math.max(strip.scrollLeft, left + current.offsetWidth - strip.clientWidth));
-  byId("timeline").style.setProperty("--now", percent(frame.at));
-  drawFrame(video, frame);
-  drawGraph(video, frame, state.relations);
-  highlight();
-}
-
-// `data-key` is the object that a click chooses; `data-of` lists the objects that a thing shows.
-function highlight() {
-  for (const element of byId("video").querySelectorAll("[data-key], [data-of]")) {
-    const shows = (element.dataset.of ?? element.dataset.key).split(" ").includes(state.chosen);
-    element.classList.toggle("chosen", shows);
-    element.classList.toggle("faded", state.chosen !== null && !shows);
-  }
-  // The other ends of the chosen object's edges must stay readable.
-  for (const edge of byId("graph").querySelectorAll(".edge.chosen")) {
-    for (const key of edge.dataset.of.split(" ")) {
-      byId("graph").querySelector(`[data-key="${key}"]`).classList.remove("faded");
+  if (video) {
+    const frame = frameOf(video, Number(state.frame));
+    if (changed("video")) drawVideo(video);
+    if (changed("video", "spatial", "filter", "label", "predicate")) {
+      drawTimeline(video);
+      drawTranscript(video);
     }
+    if (changed("video", "object")) byId("rows").scrollTop = 0;
+    byId("spatial").checked = Boolean(state.spatial);
+    byId("others").checked = Boolean(state.others);
+    byId("masks").checked = !state.unmasked;
+    const shot = video.counts.shots > 1 && `shot ${frame.shot + 1} of ${number(video.counts.shots)}`;
+    const kind = video.keyframes.includes(frame.number) ? "Keyframe" : "Frame";
+    fill("position", present([`${kind} ${frame.number}`, clock(frame.time), shot]).join(" · "));
+    markTimeline(video, frame);
+    drawFrame(video, frame);
+    if (video.stages.includes("graph")) drawGraph(video, frame);
+    if (changed("relation", "object")) reveal(byId("rows").querySelector(".relation.chosen"), byId("rows"));
   }
+  setTabStops();
+  drawn = { ...state };
 }
 
-function choose(event) {
-  const { video } = state, target = event.target.closest("[data-key]"), lane = event.target.closest(".lane");
-  if (target) state.chosen = state.chosen === target.dataset.key && !lane ? null : target.dataset.key;
-  else if (event.target.closest("#frame, #graph")) state.chosen = null;
-  const has = (frame) => frame.objects.some((object) => keyOf(object, frame) === state.chosen);
-  if (lane) {
-    const { left, width } = lane.getBoundingClientRect();
-    showFrame(nearest(video, (event.clientX - left) / width));
-  } else if (target && state.chosen !== null && !has(video.frames[state.row]) && video.frames.some(has)) {
-    showFrame(video.frames.findIndex(has));
-  } else {
-    if (target?.closest("#frame, #graph")) revealRows();
-    highlight();
-  }
+function drawVideo(video) {
+  const has = (stage) => video.stages.includes(stage);
+  const lacking = corpus.stages.map(([name]) => name).filter((name) => ["objects", "tracks", "graph"].includes(name) && !has(name));
+  fill("title", video.id);
+  fill("facts", present([
+    video.size.join(" × "), video.start > 0.05 ? period(video) : clock(video.end), lacking.length && `no ${lacking.join(", ")} yet`,
+  ]).join(" · "));
+  fill("trouble", video.trouble && [
+    "No pictures. If the source has only moved, write this page again with ", html("code", {}, "--videos DIR"), ". ",
+    html("small", {}, video.trouble),
+  ]);
+  fill("others-name", has("tracks") ? "Untracked boxes" : "Low scores");
+  byId("others-option").hidden = !has("objects");
+  byId("masks-option").hidden = !video.frames.some(({ objects }) => objects.some((object) => object.mask));
+  byId("graph-card").hidden = !has("graph");
+  byId("transcript-card").hidden = has("graph") || !video.texts.length;
+  byId("cards").className = present([!has("graph") && !video.texts.length && "single", has("tracks") && "tracked"]).join(" ");
 }
 
-function revealRows() {
-  for (const rows of byId("timeline").querySelectorAll(".rows")) {
-    const row = rows.querySelector(`[data-key="${state.chosen}"]`);
-    if (row) rows.scrollTop = row.offsetTop - rows.offsetTop;
-  }
+// The address may be from another page, or typed.
+function arrive() {
+  play(false);
+  const wanted = readAddress(), video = videoOf(wanted.video);
+  filter = makeFilter(wanted);
+  const first = listed()[0] ?? (videos[0] && placeIn(videos[0], bestFrame(videos[0])));
+  Object.assign(state, wanted, video ? !/^\d+$/.test(wanted.frame) && { frame: `${bestFrame(video).number}` } : first);
+  const isLost = wanted.video && !video;
+  fill("lost", isLost && `The link is to ${wanted.video}, which is not on this page.`);
+  draw();
+  if (!isLost) writeAddress(false);
+}
+
+// The next sampled frame, forward or back, round the ends.
+function stepped(by) {
+  const frames = sampledOf(videoOf(state.video)), now = Number(state.frame);
+  const next = by > 0 ? frames.find((frame) => frame.number > now) : frames.findLast((frame) => frame.number < now);
+  return { frame: `${(next ?? frames.at(by > 0 ? 0 : -1)).number}`, said: "" };
 }
 
 function play(on) {
-  clearInterval(state.timer);
-  state.timer = on ? setInterval(() => showFrame(state.row + 1), 450) : null;
+  clearInterval(player);
+  player = on ? setInterval(() => go(stepped(1)), 500) : null;
   fill("play", on ? "Pause" : "Play");
 }
 
-byId("video").onclick = choose;
-byId("play").onclick = () => play(!state.timer);
-byId("search").oninput = filter;
-byId("masks").onchange = byId("unsure").onchange = window.onresize = () => showFrame();
-document.onkeydown = ({ key, target, altKey, metaKey }) => {
-  if (target.id === "search" || altKey || metaKey) return;
-  if (key === "Escape") state.chosen = null;
-  const step = { ArrowLeft: -1, ArrowRight: 1, Escape: 0 }[key];
-  if (step !== undefined) showFrame(state.row + step);
+function choose({ target }) {
+  const key = target.closest("[data-key]")?.dataset.key ?? "", relation = target.closest("[data-relation]")?.dataset.relation;
+  if (relation) go({ relation: relation === state.relation ? "" : relation });
+  else go({ object: key === state.object ? "" : key, relation: "" });
+}
+
+// Play redraws the boxes between a press and its release, so the press chooses. A key has no press.
+for (const panel of [byId("frame"), byId("graph")]) {
+  panel.onpointerdown = (event) => event.button === 0 && event.target !== byId("graph") && choose(event);
+  panel.onclick = (event) => !event.detail && choose(event);
+}
+byId("play").onclick = () => play(!player);
+byId("back").onclick = () => go(stepped(-1));
+byId("forward").onclick = () => go(stepped(1));
+byId("spatial").onchange = ({ target }) => go({ spatial: target.checked ? "1" : "" });
+byId("others").onchange = ({ target }) => go({ others: target.checked ? "1" : "" });
+byId("masks").onchange = ({ target }) => go({ unmasked: target.checked ? "" : "1" });
+byId("filter").oninput = ({ target }) => go({ filter: target.value });
+
+// ← and → step through the frames, except in a lane that Tab has led to.
+let hasTabbed = false;
+document.addEventListener("pointerdown", () => (hasTabbed = false), true);
+document.onkeydown = (event) => {
+  const { key, target } = event, list = target.closest("[data-list]");
+  hasTabbed ||= key === "Tab";
+  if (event.altKey || event.metaKey || event.ctrlKey) return;
+  if (target.id === "filter") return key === "Enter" && listed().length ? go(listed()[0], true) : undefined;
+  if (key === "Escape") return go({ object: "", relation: "" });
+  const across = { ArrowLeft: -1, ArrowRight: 1 }[key], down = { ArrowUp: -1, ArrowDown: 1, Home: -Infinity, End: Infinity }[key];
+  const isLane = list?.dataset.list === "lane", by = down ?? (isLane && hasTabbed ? across : undefined);
+  if (list && by) {
+    const stops = stopsOf(list), next = stops[clamp(stops.indexOf(target) + by, 0, stops.length - 1)];
+    next?.focus();
+    if (isLane && !event.repeat) next.click();
+  } else if (across && videoOf(state.video)) {
+    Object.assign(state, stepped(across));
+    draw();
+    // Browsers refuse addresses that come as fast as a held key repeats.
+    if (!event.repeat) writeAddress(false);
+  } else return;
+  event.preventDefault();
 };
-drawCorpus(corpus, videos, toggle);
-filter();
+document.addEventListener("keyup", ({ key }) => key.startsWith("Arrow") && writeAddress(false));
+document.addEventListener("focusin", setTabStops);
+window.onpopstate = arrive;
+window.onresize = () => {
+  drawn.spatial = null;
+  draw();
+};
+drawOverview();
+arrive();
