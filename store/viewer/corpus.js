@@ -5,7 +5,9 @@ const MOST_NAMED = 24; // of the videos that match but are not on the page
 function drawOverview() {
   document.title = `${search ? `${search.query} · ` : ""}${corpus.name} · vidgraph`;
   fill("name", corpus.name);
-  fill("counts", counted(corpus.videos, "video"), corpus.failed && [" · ", html("b", { class: "bad" }, `${number(corpus.failed)} failed`)]);
+  fill("counts", counted(corpus.videos, "video"), corpus.failed && [" · ", html("button", {
+    class: "bad", onclick: () => Object.assign(byId("failures"), { open: true }).scrollIntoView(),
+  }, `${number(corpus.failed)} failed`)]);
   fill("query", search && ["Hits for ", html("q", {}, search.query)]);
   const summary = (title, note) => html("summary", {}, html("h3", {}, title), note && html("small", {}, note));
 
@@ -70,7 +72,7 @@ function card(place) {
     class: hit ? "hit" : "", "data-video": place.video, "data-hit": place.hit, onclick: () => go(place, true),
   },
   thumbnail(video, frameOf(video, place.frame)),
-  html("span", {}, hit && html("b", {}, `${place.hit}. `), html("span", { class: "id" }, video.id), hit && [
+  html("span", {}, hit && html("b", {}, `${place.hit}. `), html("span", { class: "id" }, video.id.split(/(?<=[_/])/).map((part) => [part, html("wbr", {})])), hit && [
     html("small", {}, `${clock(hit.start)} to ${clock(hit.end)} · score ${hit.score.toFixed(3)}`),
     hit.text && html("q", {}, hit.text),
   ]));

@@ -6,7 +6,7 @@ const percent = (share) => `${(100 * share).toFixed(3)}%`;
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 const number = (count) => count.toLocaleString("en");
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-const present = (children) => children.flat(2).filter(Boolean);
+const present = (children) => children.flat(3).filter(Boolean);
 const least = (items, cost) => items.reduce((best, item) => (cost(item) < cost(best) ? item : best), items[0]);
 const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
 

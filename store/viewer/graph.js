@@ -13,11 +13,11 @@ function seatingOf(video, frame) {
 // With few nodes their names go above or below them, and with many to the outer side.
 function arrange(seats, width, panelHeight) {
   const rows = Math.ceil(seats / 2), height = Math.max(panelHeight, rows * LEAST_PITCH), pitch = height / rows;
-  const isRoomy = pitch >= 92, radius = isRoomy ? Math.min(34, (pitch - 40) / 2) : clamp(pitch / 2 - 5, 11, 26);
+  const isRoomy = pitch >= 92, radius = isRoomy ? Math.min(34, (pitch - 40) / 2) : clamp(pitch / 2 - 8, 11, 24);
   const names = Math.min(isRoomy ? 112 : 96, width * (isRoomy ? 0.28 : 0.2));
   const margin = isRoomy ? names / 2 + 6 : names + radius + 8;
   const centre = (seat) => {
-    const { side, y } = seatAt(seat, seats), inset = margin + (rows > 2 ? (2 * y - 1) ** 2 * 0.08 * width : 0);
+    const { side, y } = seatAt(seat, seats), inset = margin + (rows > 2 ? (2 * y - 1) ** 2 * 0.05 * width : 0);
     const corner = isRoomy ? (y < 0.4 ? "above" : "below") : side ? "right" : "left";
     const shift = isRoomy && rows > 1 && Math.abs(y - 0.5) > 0.1 ? Math.sign(0.5 - y) * 6 : 0;
     return { x: seats === 1 ? width / 2 : side ? width - inset : inset, y: y * height + shift, corner };

@@ -113,7 +113,7 @@ function curve(a, b, through, t, radius) {
   return {
     path: `M${tail.x} ${tail.y}Q${control.x} ${control.y} ${base.x} ${base.y}`, tip, base,
     head: around({ x: (tip.x + base.x) / 2, y: (tip.y + base.y) / 2 }, 14),
-    points: Array.from({ length: 25 }, (_, i) => at(start + ((end - start) * i) / 24)),
+    points: Array.from({ length: 41 }, (_, i) => at(start + ((end - start) * i) / 40)),
   };
 }
 
@@ -128,7 +128,7 @@ const DETOURS = [0.5, 0.4, 0.6, 0.3, 0.7]
 function route(a, b, { width, height }, radius, room, taken) {
   const length = Math.hypot(b.x - a.x, b.y - a.y);
   const text = [...taken.names, ...taken.words], solid = [...taken.nodes, ...text, ...taken.heads];
-  const others = taken.nodes.filter((box) => !isInside(a, box, 0) && !isInside(b, box, 0));
+  const others = [...taken.nodes.filter((box) => !isInside(a, box, 0) && !isInside(b, box, 0)), ...taken.names];
   let best;
   for (const { t, aside, cost: detour } of DETOURS) {
     if (detour >= best?.cost) break;
@@ -141,7 +141,7 @@ function route(a, b, { width, height }, radius, room, taken) {
     if ([words, ...text].some((box) => overlap(arrow.head, box, 1))) continue;
     if (arrow.points.some((point) => !isInside(point, room, 0) || others.some((box) => isInside(point, box, 0)))) continue;
     const crossed = (boxes, points) => boxes.filter((box) => points.some((point) => isInside(point, box, 2))).length;
-    const cost = detour + 20 * crossed(taken.names, arrow.points) + 9 * crossed(taken.words, arrow.points) +
+    const cost = detour + 9 * crossed(taken.words, arrow.points) +
       9 * sum(taken.lines, (points) => crossed([words], points)) + sum(taken.heads, (box) => overlap(arrow.head, box)) / 8;
     if (!(cost >= best?.cost)) best = { ...arrow, words, cost };
   }

@@ -81,12 +81,11 @@ function keyframeLane(video, width) {
 }
 
 function hitRow(video) {
-  const bars = (search?.hits ?? []).map((hit, i) => hit.id === video.id && [
+  const bars = (search?.hits ?? []).map((hit, i) => hit.id === video.id &&
     bar(video, hit, {
       class: "hit", "data-hit": i + 1, title: `Hit ${i + 1}: ${period(hit)}, score ${hit.score.toFixed(3)}`,
       onclick: () => go(placeOfHit(i + 1), true),
-    }, `${i + 1}`),
-  ]);
+    }, `${i + 1}`));
   return search && row(title(html("q", {}, search.query)), "", lane(video, { "data-list": "lane" }, bars));
 }
 
@@ -152,7 +151,7 @@ function trackRow(video, { track, label, score, runs }) {
 function drawTimeline(video) {
   const { counts } = video, relations = relationRows(video), sampled = sampledOf(video).length;
   const part = (shown, count, noun) => (shown < count ? `${number(shown)} of ` : "") + counted(count, noun);
-  const heading = (text, ...more) => html("div", { class: "bar heading" }, html("h3", {}, text), more);
+  const heading = (text, ...more) => html("div", { class: "bar heading" }, html("h3", { "data-text": text }), more);
   const unasked = new Set(video.spans.filter((span) => !isShown(span.predicate)).map((span) => relationKey(span.subject, span.predicate, span.object))).size;
   fill("lanes", row(title(""), "", lane(video, {})));
   const { width } = byId("lanes").querySelector(".lane").getBoundingClientRect();
@@ -194,12 +193,16 @@ function markTimeline(video, frame) {
     element.querySelector(".value").textContent = video.numbers[element.dataset.series].values[frame.number] ?? "";
   }
   const track = video.tracks.find((each) => `${each.track}` === state.object);
-  const present = new Set(frame.edges.map((edge) => relationKey(...edge)));
+  const holding = new Set(frame.edges.map((edge) => relationKey(...edge)));
   for (const element of all("[data-of]", byId("rows"))) {
     const { of, relation } = element.dataset;
     element.hidden = Boolean(track) && !of.split(" ").includes(state.object);
     element.classList.toggle("chosen", relation ? relation === state.relation : of === state.object);
-    element.classList.toggle("now", present.has(relation));
+    element.classList.toggle("now", holding.has(relation));
+  }
+  for (const heading of all(".heading h3")) {
+    const count = all("[data-of]:not([hidden])", heading.closest("[data-list]")).length;
+    heading.textContent = (track ? `${count} of ` : "") + heading.dataset.text;
   }
   byId("focus").replaceChildren(track ? html("button", {
     class: "chip", title: "Show all objects again (Escape)", onclick: () => go({ object: "", relation: "" }),

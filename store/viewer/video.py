@@ -46,7 +46,9 @@ def describe(record: Record, decode: Decoder, hits: Sequence[Any] = ()) -> Json:
     edges = dict(zip(rows, sampled.edges([*rows.values()]), strict=True))
 
     def time_of(number: int) -> float:
-        return round(float(pictures[number].time if number in pictures else sampled.time_of(number)), 3)
+        return round(
+            float(pictures[number].time if number in pictures else sampled.time_of(number)), 3
+        )
 
     return {
         "id": record.id,
@@ -75,7 +77,12 @@ def describe(record: Record, decode: Decoder, hits: Sequence[Any] = ()) -> Json:
             for number in numbers
         ],
         "shots": [
-            {"shot": k, "first": limits[k], "start": time_of(limits[k]), "end": time_of(limits[k + 1])}
+            {
+                "shot": k,
+                "first": limits[k],
+                "start": time_of(limits[k]),
+                "end": time_of(limits[k + 1]),
+            }
             for k in shots
         ],
         "keyframes": marked,

@@ -1,155 +1,450 @@
-"""The page, in real Chromium."""
+"""The page, in real browsers."""
 
+import base64
 import io
 import os
+import shlex
 import shutil
+from itertools import combinations
 
 import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from support.stores import LABELS, PREDICATES, make_store
+import vidgraph
+from support.pages import INDEX, KEYFRAMES, SAID, SHOTS, grey, spoken, write_store, write_story
+from support.stores import make_store
+from vidgraph.pipeline.errors import VideoError
 from vidgraph.store.errors import StoreError
-from vidgraph.store.viewer import overview
+from vidgraph.store.format.spec import StageSpec
+from vidgraph.store.maintenance import summary
+from vidgraph.store.search.hits import Hit, Hits
 from vidgraph.store.viewer.page import write_page
+
+LAPTOP, NARROW = {"width": 1366, "height": 768}, {"width": 683, "height": 768}
+
+
+def program(*names):
+    found = next(filter(None, map(shutil.which, names)), None)
+    if not found and not os.environ.get("CI"):
+        pytest.skip(f"there is no {names[0]} on PATH")
+    return found
 
 
 @pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium and not os.environ.get("CI"):
-        pytest.skip("there is no chromium on PATH")
+def playwright():
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        yield playwright
+
+
+@pytest.fixture(scope="module")
+def tab(playwright):
+    chromium = playwright.chromium.launch(executable_path=program("chromium", "chromium-browser"))
+    page, faults = chromium.new_context(offline=True).new_page(), []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("console", lambda message: faults.append(message.text))
+    page.on("request", lambda r: r.url.startswith(("data:", "file:")) or faults.append(r.url))
+    yield page, faults
+    chromium.close()
+
+
+@pytest.fixture(scope="module")
+def story(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("story")
+    write_story(folder / "store")
+    write_page(store := vidgraph.open(folder / "store"), folder / "page.html", grey)
+    return store, (folder / "page.html").as_uri()
 
 
 @pytest.fixture
-def show(browser, tmp_path):
-    """Write the page of tmp_path/store and open it. It must raise nothing and request nothing."""
-    context = browser.new_context(offline=True, viewport={"width": 1440, "height": 1100})
-    page, out, faults = context.new_page(), tmp_path / "page.html", []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda message: faults.append(message.text))
-    page.on("request", lambda r: r.url.startswith(("data:", out.as_uri())) or faults.append(r.url))
+def visit(tab, story):
+    """Go to a place in the story's page. No page may raise an error or request anything."""
+    page, faults = tab
 
-    def show(**options):
-        write_page(tmp_path / "store", out, **options)
-        page.goto(out.as_uri())
+    def visit(place="", size=LAPTOP, url=story[1]):
+        page.set_viewport_size(size)
+        page.goto(f"{url}#{place}")
         return page
 
-    yield show
-    context.close()
+    faults.clear()
+    yield visit
     assert not faults
 
 
-def black(id, source, numbers):
-    return ((number, np.zeros((240, 320, 3), np.uint8)) for number in numbers)
+@pytest.fixture
+def show(visit, tmp_path):
+    """Write and open a page of another store, by default tmp_path/store."""
+
+    def show(store=None, decode=grey, **options):
+        out = tmp_path / f"page{len(list(tmp_path.iterdir()))}.html"
+        write_page(store or vidgraph.open(tmp_path / "store"), out, decode, **options)
+        return visit(url=out.as_uri())
+
+    return show
 
 
-def attributes(page, selector, name):
-    script = "(all, name) => all.map((one) => one.getAttribute(name))"
-    return page.locator(selector).evaluate_all(script, name)
+def texts(page, selector):
+    script = "(selector) => [...document.querySelectorAll(selector)].map((one) => one.textContent)"
+    return page.evaluate(script, selector)
 
 
-def test_a_frame_shows_its_boxes_masks_and_graph(show, tmp_path):
-    video = make_store(tmp_path / "store", 1)["video000"]
-    page = show(frames=black)
-    page.locator("#strip button").nth(3).click()
+def boxes(page, selector):
+    """(n, 4): left, top, right and bottom in the window."""
+    script = """(selector) => [...document.querySelectorAll(selector)]
+        .map((one) => one.getBoundingClientRect()).filter((box) => box.width)
+        .map((box) => [box.left, box.top, box.right, box.bottom])"""
+    return np.reshape(page.evaluate(script, selector), (-1, 4))
+
+
+def click(page, selector, nth=0, along=0.5):
+    """As a hand does it: whatever is on top at that point gets the click."""
+    left, top, right, bottom = boxes(page, selector)[nth]
+    page.mouse.click(left + along * (right - left), (top + bottom) / 2)
+
+
+def touch(a, b):
+    return bool((np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]) > 0.5).all())
+
+
+def in_view(page, selector):
+    ((left, top, right, bottom),), size = boxes(page, selector), page.viewport_size
+    return min(left, top) >= 0 and right <= size["width"] and bottom <= size["height"]
+
+
+def place(page):
+    """The video, the frame's number by its caption, and that by its picture."""
+    script = """() => [byId("title").textContent, byId("position").textContent,
+        document.querySelector("#frame image").getAttribute("href")]"""
+    title, position, url = page.evaluate(script)
+    picture = Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2])))
+    assert round(np.mean(picture) / 3) == int(position.split()[1])
+    return title, int(position.split()[1])
+
+
+def listed(page):
+    return texts(page, "#videos .id")
+
+
+def test_a_place_survives_a_reload_and_going_back_and_can_be_linked_to(visit):
+    page = visit("video=carry&frame=5")
+    click(page, '#videos [data-video="a walk"]')
+    click(page, ".film button", 2)
     page.keyboard.press("ArrowRight")
-    assert page.inner_text("#position").startswith("Frame 45 ") and page.is_hidden("#notice")
-    valid, edges = video["objects/valid"][4], video["graph/edges"]
-    for track, box in zip(video["tracks/ids"][4, valid], video["objects/boxes"][4], strict=False):
-        (x,) = attributes(page, f'#frame [data-key="{track}"] .box', "x")
-        assert float(x) == pytest.approx(box[0], abs=0.06)
-    assert (
-        page.locator("#graph .node").count() == page.locator("#frame .mask").count() == sum(valid)
+    click(page, '#graph .node[data-key="2"]')
+    link = page.url
+    page.reload()
+    assert place(page) == ("a walk", 35) and texts(page, ".node.chosen") == ["dog 2"]
+    click(page, '#videos [data-video="drive"]')
+    page.go_back()
+    assert place(page) == ("a walk", 35) and page.url == link
+    page.go_back(), page.go_back()
+    assert place(page) == ("carry", 5)
+    visit("video=gone&frame=x&hit=9&object=99&said=7")
+    assert "gone, which is not on this page" in page.inner_text("#lost")
+
+
+def test_either_end_of_a_shot_leads_into_that_shot(visit):
+    page = visit("video=a+walk&frame=75")
+    for shot, (first, stop) in enumerate(zip(SHOTS, [*SHOTS[1:], 80], strict=True)):
+        for along in 0.05, 0.95:
+            click(page, ".shot", shot, along)
+            _, frame = place(page)
+            assert first <= frame < stop
+            assert texts(page, "#position")[0].endswith(
+                f"{frame / 25:.1f} s · shot {shot + 1} of 4"
+            )
+
+
+def test_each_keyframe_has_a_picture_of_its_own_that_shows_it_large(visit):
+    page = visit("video=a+walk")
+    assert not any(touch(*pair) for pair in combinations(boxes(page, ".keyframe img"), 2))
+    for nth, number in enumerate(KEYFRAMES):
+        click(page, ".keyframe img", nth)
+        assert place(page) == ("a walk", number)
+    page.keyboard.press("ArrowLeft")
+    assert place(page) == ("a walk", 75)
+
+
+def test_what_happens_comes_first_with_scores_and_spatial_relations_are_a_click_away(visit):
+    page = visit("video=a+walk&frame=55")
+    assert all(in_view(page, card) for card in ("#frame", "#graph", "#timeline"))
+    assert texts(page, "#graph .words") == ["ride 0.87"]
+    rows = ["person 0 ride bicycle 10.87", "dog 2 approaches person 00.64"]
+    assert texts(page, ".relation") == rows
+    click(page, "#spatial")
+    assert texts(page, "#graph .words") == ["ride 0.87", "near 0.50"]
+    assert texts(page, ".relation") == [*rows, "person 0 near dog 20.50"]
+
+
+@pytest.mark.parametrize(("size", "spatial"), [(LAPTOP, ""), (LAPTOP, "1"), (NARROW, "1")])
+def test_in_a_crowded_graph_nothing_is_covered_and_no_node_moves(visit, story, size, spatial):
+    page, seats = visit(f"video=crowd&frame=5&spatial={spatial}", size), {}
+    edges = story[0]["crowd"]["graph/edges"]
+    for t in range(len(INDEX)):
+        nodes, names, words, heads = (
+            boxes(page, f"#graph {part}") for part in (".node", ".name", ".words", "polygon")
+        )
+        assert not any(touch(*pair) for pair in combinations([*nodes, *names, *words], 2))
+        assert not any(touch(head, text) for head in heads for text in [*names, *words])
+        here = edges[edges[:, 0] == t, 2]
+        assert len(texts(page, ".words div")) == (len(here) if spatial else sum(here >= 3))
+        for name, box in zip(texts(page, ".node"), nodes.tolist(), strict=True):
+            assert seats.setdefault(name, box) == box
+        page.keyboard.press("ArrowRight")
+    assert len(seats) > 10
+
+
+@pytest.mark.parametrize("size", [LAPTOP, NARROW])
+def test_a_relations_name_brings_its_frame_into_view(visit, story, size):
+    page = visit("video=crowd&frame=5&spatial=1", size)
+    row = page.locator(".relation button.title").last
+    row.click()
+    subject, target, predicate = page.get_attribute(".relation.chosen", "data-relation").split(
+        " ", 2
     )
-    words = page.locator("#graph .edge").all_text_contents()
-    assert words == [PREDICATES[p] for p in edges[edges[:, 0] == 4, 2]]
-    assert page.locator(".shot").count() == len(video["shots/start"])
-    assert page.locator(".lane img").count() == len(video["keyframes/index"])
+    (span,) = story[0]["crowd"].spans(subject=int(subject), predicate=predicate, object=int(target))
+    assert INDEX[span.first] <= place(page)[1] <= INDEX[span.last] and in_view(page, "#frame")
+    assert len(boxes(page, "#frame .chosen")) == 2 and len(boxes(page, ".edge.chosen")) == 1
+
+
+def test_a_chosen_objects_rows_stand_alone(visit, story):
+    page, spans = visit("video=crowd&frame=25&spatial=1"), story[0]["crowd"].spans()
+    click(page, '#frame [data-key="3"]')
+    own = [span for span in spans if 3 in (span.subject, span.object)]
+    assert len(boxes(page, ".relation")) == len(own) > 1 and len(boxes(page, ".track")) == 1
+    page.keyboard.press("Escape")
+    assert len(boxes(page, ".relation")) == len(spans) and not texts(page, ".chosen, .faded")
+
+
+def test_a_narrow_window_shows_whole_names_and_the_frame_on_its_first_screen(visit):
+    page = visit("video=crowd&spatial=1", NARROW)
+    page.evaluate("scrollTo(0, 0)")
+    cut = """() => [...document.querySelectorAll("html, .title, .term, .name, #videos button")]
+        .filter((one) => one.clientWidth && one.scrollWidth > one.clientWidth + 1).length"""
+    assert page.evaluate(cut) == 0 and in_view(page, "#frame")
+
+
+def test_the_keyboard_alone_reaches_videos_shots_keyframes_and_spans(visit):
+    page = visit("video=a+walk&frame=5")
+    page.reload()
+
+    def tab_to(selector):
+        for count in range(1, 12):
+            page.keyboard.press("Tab")
+            if page.evaluate("(selector) => document.activeElement.matches(selector)", selector):
+                return count
+        pytest.fail(f"Tab does not reach {selector}")
+
+    assert tab_to("#videos button") <= 3
+    tab_to(".shot")
+    page.keyboard.press("ArrowRight")
+    assert SHOTS[1] <= place(page)[1] < SHOTS[2]
+    tab_to(".keyframe")
+    page.keyboard.press("End")
+    assert place(page)[1] == KEYFRAMES[-1]
+    tab_to(".relation button")
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
+    assert texts(page, ".span:focus") == [""] and place(page)[1] == 55
+
+
+def test_the_filter_takes_whole_words_and_whole_relations(visit):
+    page = visit()
+    for text, ids in {
+        "car": ["drive"],
+        "person ride": ["a walk", "crowd", "drive"],
+        "Person ride car": ["drive"],
+        "dog ride": ["circus"],
+        "ride dog": [],
+        "light": ["crowd"],
+        "dog bicycle": ["a walk", "circus"],
+        "a newspaper": ["a walk"],
+        "circ": ["circus"],
+    }.items():
+        page.fill("#filter", text)
+        assert listed(page) == ids, text
+    page.fill("#filter", "")
+    page.click('.term[data-name="dog"]')
+    page.click('.term[data-name="ride"]')
+    assert listed(page) == ["circus"]
+    click(page, "#videos button")
+    assert place(page) in [("circus", 25), ("circus", 35)]
+
+
+def test_a_filter_names_the_videos_that_the_page_lacks_and_how_to_see_them(show, story):
+    page = show(story[0], ids=["carry"])
+    page.click('.term[data-name="dog"]')
+    assert "2 matching videos of the store are not on this page" in page.inner_text("#elsewhere")
+    command = shlex.split(page.inner_text("#elsewhere code"))
+    assert command[:3] == ["vidgraph", "view", story[0].url] and command[-2:] == [
+        "a walk",
+        "circus",
+    ]
+
+
+def test_labels_are_counted_as_info_counts_them(visit, story):
+    counts = [f"{row['label']} {row['videos']}" for row in summary.summarise(story[0])["labels"]]
+    assert texts(visit(), "#labels .term") == counts and "car 1" in counts
+
+
+def test_each_failed_file_has_its_own_message(visit, story):
+    page = visit()
+    click(page, "#counts button")
+    assert texts(page, "#failures details summary") == ["12 N of 80 frames decode"]
+    assert texts(page, ".failure") == [f"{id} {why}" for id, why in story[0].failures.items()]
+    assert len(boxes(page, ".failure")) == 12
+
+
+def test_the_filter_keeps_the_place(visit):
+    page = visit("video=a+walk&frame=25&object=2")
+    for text in "dog", "nothing like it", "":
+        page.fill("#filter", text)
+        assert place(page) == ("a walk", 25) and texts(page, ".node.chosen") == ["dog 2"]
+
+
+def test_a_box_is_chosen_though_play_redraws_it_during_the_click(visit):
+    page = visit("video=a+walk&frame=5")
+    click(page, "#play")
+    left, top, right, bottom = boxes(page, '#frame [data-key="1"]')[0]
+    page.mouse.move((left + right) / 2, (top + bottom) / 2)
+    page.mouse.down()
+    page.wait_for_function("(was) => location.hash !== was", arg=page.evaluate("location.hash"))
+    page.mouse.up()
+    assert texts(page, ".node.chosen") == ["bicycle 1"] and page.inner_text("#play") == "Pause"
+    click(page, "#play")
+
+
+def test_untracked_boxes_are_called_that_and_have_names_and_scores(visit):
+    page = visit("video=carry&frame=5")
+    assert texts(page, ".tag") == ["person 0"]
+    page.get_by_label("Untracked boxes").check()
+    assert texts(page, ".tag:not(.covered)") == ["person 0", "car 0.98"]
+
+
+def test_a_video_two_pixels_wide_has_a_page(show, tmp_path):
+    arrays = {"frames/index": INDEX, "frames/time": INDEX / 25, "frames/size": np.array([2, 4000])}
+    write_store(tmp_path / "store", {"thin": arrays}, [StageSpec("frames")])
+    pixels = np.full((4000, 2, 3), 105, np.uint8)
+    page = show(decode=lambda record, numbers: ((n, n / 25, pixels) for n in numbers))
+    assert place(page) == ("thin", 35) and in_view(page, "#frame")
+
+
+def test_speech_and_a_users_own_numbers_lie_on_the_timeline(visit):
+    page = visit("video=a+walk&frame=35")
+    assert texts(page, "[data-series]") == ["mine/level 0 to 499"]
+    click(page, ".lane .said", 1)
+    start, end, text = SAID[1]
+    assert start <= place(page)[1] / 25 <= end and page.inner_text("#caption") == text
+
+
+def test_hits_are_listed_by_rank_and_open_at_their_moments(show, tmp_path):
+    index = np.array([12, 37, 62])
+    arrays = {"embedding/index": index, "embedding/time": index / 25} | spoken()
+    axes = dict.fromkeys(["embedding/index", "embedding/time"], ("sample",))
+    stages = [StageSpec("frames"), StageSpec("embedding"), StageSpec("speech")]
+    write_store(tmp_path / "store", dict.fromkeys("abc", arrays), stages, axes)
+    store = vidgraph.open(tmp_path / "store")
+    found = [
+        Hit("c", 1, 2, 0.3, 37, 1.48, None),
+        Hit("a", *SAID[1][:2], 0.2, None, None, SAID[1][2]),
+    ]
+    page = show(hits=Hits(found, "a <b>paper", store))
+    assert listed(page) == ["c", "a"] and page.inner_text("#query q") == "a <b>paper"
+    assert place(page) == ("c", 37)
+    (left, _, right, _), (lane,) = boxes(page, ".lane .hit")[0], boxes(page, ".ruler")
+    assert (left - lane[0]) / (right - lane[0]) == pytest.approx(0.5, abs=0.01)
+    click(page, "#videos button", 1)
+    assert place(page) == ("a", 60) and page.inner_text("#caption") == SAID[1][2]
+    page = show(hits=Hits([], "nothing", store))
+    assert not listed(page) and "found nothing" in page.inner_text("#elsewhere")
+
+
+def test_a_frame_shows_its_boxes_and_masks(show, tmp_path):
+    video = make_store(tmp_path / "store", 1)["video000"]
+    page = show()
+    click(page, ".film button", 0)
+    tracks = video["tracks/ids"][0]
+    for track, box in zip(tracks[tracks >= 0], video["objects/boxes"][0], strict=False):
+        x = page.get_attribute(f'#frame [data-key="{track}"] .box', "x")
+        assert float(x) == pytest.approx(box[0], abs=0.06)
 
     def brightness():
         return np.mean(Image.open(io.BytesIO(page.locator("#frame .box").first.screenshot())))
 
     masked = brightness()
-    page.uncheck("#masks")
+    click(page, "#masks")
     assert masked > brightness() + 10
 
 
-def test_choosing_an_object_highlights_it_everywhere(show, tmp_path):
-    make_store(tmp_path / "store", 1)
-    page = show(frames=black)
-    page.click('#graph .node[data-key="1"]')
-    for place in ("#frame .object", "#graph .node", "#timeline .track"):
-        assert attributes(page, f"{place}.chosen", "data-key") == ["1"]
-    assert attributes(page, "#strip .chosen", "data-of") == ["1"] * 8
-    assert "0 1" in attributes(page, ".span.chosen", "data-of")
-    page.locator("#strip button").last.click()
-    assert attributes(page, "#frame .object.chosen", "data-key") == ["1"]
-    page.keyboard.press("Escape")
-    assert page.locator(".chosen, .faded").count() == 0
-
-
-def test_the_overview_counts_and_filters(show, tmp_path):
-    failures = {id: f"/videos/{id}.mp4: no such file" for id in "xy"} | {"z": "cut short"}
-    written = make_store(tmp_path / "store", 8, failures=failures)
-    page = show()
-    assert page.locator("#counts b").all_inner_texts()[:2] == ["8", "3"]
-    assert page.locator("#failures summary").all_inner_texts() == ["2 no such file", "1 cut short"]
-    dogs = [id for id, v in written.items() if LABELS.index("dog") in v["tracks/labels"]]
-    riding = [id for id in dogs if PREDICATES.index("ride") in written[id]["graph/edges"][:, 2]]
-    assert 0 < len(riding) < len(dogs) < 8
-    assert page.inner_text('#labels [title="dog"]').split() == ["dog", str(len(dogs))]
-    page.click('#labels [title="dog"]')
-    assert attributes(page, "#videos button", "title") == dogs
-    page.click('#relations [title="ride"]')
-    assert attributes(page, "#videos button", "title") == riding
-    page.fill("#search", "nothing like it")
-    assert page.is_hidden("#video") and "No video" in page.inner_text("#videos")
-
-
-def test_ids_labels_and_causes_stay_text(show, tmp_path, monkeypatch):
-    text = "</script><!--<img src=x onerror=console.log(1)>\"'$data &amp; 犬"
+def test_ids_labels_speech_and_causes_stay_text(show, tmp_path, monkeypatch):
+    text = "</script><!--<video src=x onerror=console.log(1)>\"'$data &amp; #犬"
     monkeypatch.setattr("support.stores.LABELS", [f"{text}{i}" for i in range(7)])
-    make_store(tmp_path / "store", [text], failures={f"{text}!": text})
+    make_store(tmp_path / "store", ["a", text], failures={f"{text}!": text})
     page = show()
+    click(page, "#videos button", listed(page).index(text))
+    page.reload()
     assert page.text_content("#title") == text
-    for selector in ("#failures summary", ".term", ".node text", ".track"):
-        assert text in page.locator(selector).first.text_content()
-    assert page.locator("img").count() == 0
+    for selector in (".failure", ".term", ".node", ".track", ".tag"):
+        assert text in texts(page, selector)[0]
+    assert not texts(page, "video")
 
 
 @pytest.mark.parametrize("stages", [["frames"], ["frames", "objects"]])
 def test_a_store_with_few_stages_and_no_sources(show, tmp_path, stages):
+    def decode(record, numbers):
+        raise VideoError("a.mp4: no such file")
+
     make_store(tmp_path / "store", 1, frames=1, stages=stages)
-    page = show()
-    assert page.is_visible("#notice") and "no graph stage" in page.inner_text("#graph")
-    assert bool(page.locator("#frame .box").count()) == ("objects" in stages)
+    page = show(decode=decode)
+    assert "a.mp4: no such file" in page.inner_text("#trouble") and page.is_hidden("#graph")
+    assert bool(texts(page, "#frame .box")) == ("objects" in stages)
 
 
 def test_a_store_in_which_everything_failed(show, tmp_path):
     make_store(tmp_path / "store", 0, failures={"a": "cut short"})
     page = show()
-    assert "no videos" in page.inner_text("#videos") and "cut short" in page.inner_text("#failures")
+    assert "no videos" in page.inner_text("nav") and "a cut short" in page.inner_text("#failures")
 
 
 def test_a_large_store_is_sampled_and_a_long_video_thinned(show, tmp_path, monkeypatch):
-    monkeypatch.setattr(overview, "SURVEYED", 10)
+    def black(record, numbers):
+        return ((n, n / 25, np.zeros((2, 2, 3), np.uint8)) for n in numbers)
+
+    monkeypatch.setattr(summary, "READ_VIDEOS", 10)
     make_store(tmp_path / "store", 30, frames=[100] + [2] * 29, per_part=30)
-    page = show(count=3)
-    assert page.text_content("#shown") == "Showing 3 of 30 videos"
-    assert "sample of 10" in page.inner_text("#labels")
-    page = show(ids=["video000"])
-    assert page.locator("#strip button").count() == 32 and "32 of 100" in page.inner_text("#facts")
+    page = show(decode=black, count=3)
+    assert len(listed(page)) == 3 and "sample of 10" in page.inner_text("#labels")
+    page = show(decode=black, ids=["video000"])
+    assert 32 <= len(boxes(page, ".film button")) < 40 and "of 100" in page.inner_text("#lanes")
 
 
-def test_another_file_is_never_replaced_and_a_wrong_id_is_named(tmp_path):
-    make_store(tmp_path / "store", 1)
+def test_another_file_is_never_replaced_and_a_wrong_id_is_named(story, tmp_path):
     (mine := tmp_path / "mine.html").write_text("mine")
     with pytest.raises(StoreError, match="not a vidgraph page"):
-        write_page(tmp_path / "store", mine)
+        write_page(story[0], mine, grey)
     assert mine.read_text() == "mine"
     with pytest.raises(StoreError, match="no video 'typo'"):
-        write_page(tmp_path / "store", tmp_path / "new.html", ["typo"])
+        write_page(story[0], tmp_path / "new.html", grey, ["typo"])
+
+
+def test_firefox_opens_the_file_and_steps_through_frames(playwright, story):
+    no_network = {
+        "network.dns.disabled": True,
+        "network.captive-portal-service.enabled": False,
+        "network.connectivity-service.enabled": False,
+    }
+    firefox = playwright.firefox.launch(
+        channel="moz-firefox",
+        executable_path=program("firefox-esr", "firefox"),
+        firefox_user_prefs=no_network,
+    )
+    page, faults = firefox.new_page(viewport=LAPTOP), []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.goto(f"{story[1]}#video=a+walk&frame=35")
+    for number in 45, 55:
+        page.keyboard.press("ArrowRight")
+        assert place(page) == ("a walk", number)
+    assert texts(page, "#graph .words") == ["ride 0.87"] and page.url.endswith("frame=55")
+    assert all(in_view(page, card) for card in ("#frame", "#graph", "#timeline")) and not faults
+    firefox.close()
