@@ -142,7 +142,7 @@ def _counts(surveyed: Collection[Contents]) -> dict[str, Any]:
 
 
 def by_cause(failures: Mapping[str, str]) -> list[tuple[str, list[str]]]:
-    """The ids whose causes differ only in paths and numbers, commonest first, with what is shared."""
+    """Ids whose causes differ only in paths and numbers, commonest first, with what is shared."""
     groups = defaultdict(list)
     for id, cause in failures.items():
         groups[re.sub(r"\d+", "0", _PATH.sub("", cause))].append(id)

@@ -51,7 +51,7 @@ function reveal(element, box) {
 }
 
 // Tab stops once in each `data-list`, and the arrow keys move among its buttons.
-const stopsOf = (list) => all("button", list).filter((button) => !button.closest("[hidden]"));
+const stopsOf = (list) => all("button:not(.link)", list).filter((button) => !button.closest("[hidden]"));
 
 function setTabStops() {
   for (const list of all("[data-list]")) {

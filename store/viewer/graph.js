@@ -14,7 +14,7 @@ function seatingOf(video, frame) {
 function arrange(seats, width, panelHeight) {
   const rows = Math.ceil(seats / 2), height = Math.max(panelHeight, rows * LEAST_PITCH), pitch = height / rows;
   const isRoomy = pitch >= 92, radius = isRoomy ? Math.min(34, (pitch - 40) / 2) : clamp(pitch / 2 - 8, 11, 24);
-  const names = Math.min(isRoomy ? 112 : 96, width * (isRoomy ? 0.28 : 0.2));
+  const names = Math.min(isRoomy ? 112 : 76, width * (isRoomy ? 0.28 : 0.2));
   const margin = isRoomy ? names / 2 + 6 : names + radius + 8;
   const centre = (seat) => {
     const { side, y } = seatAt(seat, seats), inset = margin + (rows > 2 ? (2 * y - 1) ** 2 * 0.05 * width : 0);

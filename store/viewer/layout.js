@@ -87,8 +87,7 @@ function seatTracks(video, scene) {
 }
 
 const around = ({ x, y }, width, height = width) => ({ left: x - width / 2, top: y - height / 2, width, height });
-const isInside = ({ x, y }, box, gap) =>
-  x > box.left - gap && x < box.left + box.width + gap && y > box.top - gap && y < box.top + box.height + gap;
+const isInside = ({ x, y }, { left, top, width, height }) => x > left && x < left + width && y > top && y < top + height;
 
 // The parabola from node a to node b that is at `through` when t of the way along.
 function curve(a, b, through, t, radius) {
@@ -128,7 +127,8 @@ const DETOURS = [0.5, 0.4, 0.6, 0.3, 0.7]
 function route(a, b, { width, height }, radius, room, taken) {
   const length = Math.hypot(b.x - a.x, b.y - a.y);
   const text = [...taken.names, ...taken.words], solid = [...taken.nodes, ...text, ...taken.heads];
-  const others = [...taken.nodes.filter((box) => !isInside(a, box, 0) && !isInside(b, box, 0)), ...taken.names];
+  const others = taken.nodes.filter((box) => !isInside(a, box) && !isInside(b, box));
+  const crossed = (boxes, points) => boxes.filter((box) => points.some((point) => isInside(point, box))).length;
   let best;
   for (const { t, aside, cost: detour } of DETOURS) {
     if (detour >= best?.cost) break;
@@ -139,9 +139,8 @@ function route(a, b, { width, height }, radius, room, taken) {
     if (overlap(words, room) < width * height - 0.01 || solid.some((box) => overlap(words, box, 2))) continue;
     const arrow = curve(a, b, through, t, radius);
     if ([words, ...text].some((box) => overlap(arrow.head, box, 1))) continue;
-    if (arrow.points.some((point) => !isInside(point, room, 0) || others.some((box) => isInside(point, box, 0)))) continue;
-    const crossed = (boxes, points) => boxes.filter((box) => points.some((point) => isInside(point, box, 2))).length;
-    const cost = detour + 9 * crossed(taken.words, arrow.points) +
+    if (!arrow.points.every((point) => isInside(point, room))) continue;
+    const cost = detour + 60 * crossed([...others, ...taken.names], arrow.points) + 9 * crossed(taken.words, arrow.points) +
       9 * sum(taken.lines, (points) => crossed([words], points)) + sum(taken.heads, (box) => overlap(arrow.head, box)) / 8;
     if (!(cost >= best?.cost)) best = { ...arrow, words, cost };
   }

@@ -23,14 +23,14 @@ def describe(record: Record, decode: Decoder, hits: Sequence[Any] = ()) -> Json:
     listed = best_spans(spans)
     keyframes = np.unique(record.get("keyframes/index", sampled.index[:0]))
     marked = keyframes[spread(len(keyframes), MOST_SHOTS)].tolist()
-    shots = spread(len(sampled.shots), MOST_SHOTS).tolist()
     limits = np.r_[sampled.shots, sampled.last + 1].tolist()
+    shots = {k: limits[k : k + 2] for k in spread(len(sampled.shots), MOST_SHOTS).tolist()}
     found = [frame_of(hit, sampled) for hit in hits]
 
     pictured = {*sampled.index[_rows(sampled, listed)].tolist(), *found}
     pictured |= {marked[k] for k in spread(len(marked), MOST_KEYFRAMES)}
     # Every shot has a frame to go to, if only its first, and as far as room allows a picture.
-    bare = _without(pictured, [(limits[shot], limits[shot + 1] - 1) for shot in shots])
+    bare = _without(pictured, [(first, stop - 1) for first, stop in shots.values()])
     pictured |= {bare[k][0] for k in spread(len(bare), MOST_EXTRA)}
     said = [each for lane in texts for each in lane["utterances"]]
     unseen = _without(
@@ -46,9 +46,8 @@ def describe(record: Record, decode: Decoder, hits: Sequence[Any] = ()) -> Json:
     edges = dict(zip(rows, sampled.edges([*rows.values()]), strict=True))
 
     def time_of(number: int) -> float:
-        return round(
-            float(pictures[number].time if number in pictures else sampled.time_of(number)), 3
-        )
+        time = pictures[number].time if number in pictures else sampled.time_of(number)
+        return round(float(time), 3)
 
     return {
         "id": record.id,
@@ -77,13 +76,8 @@ def describe(record: Record, decode: Decoder, hits: Sequence[Any] = ()) -> Json:
             for number in numbers
         ],
         "shots": [
-            {
-                "shot": k,
-                "first": limits[k],
-                "start": time_of(limits[k]),
-                "end": time_of(limits[k + 1]),
-            }
-            for k in shots
+            {"shot": k, "first": first, "start": time_of(first), "end": time_of(stop)}
+            for k, (first, stop) in shots.items()
         ],
         "keyframes": marked,
         "tracks": track_lanes(sampled),

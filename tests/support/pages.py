@@ -13,9 +13,9 @@ SAID = [(0.1, 0.7, "Look at that dog."), (2.3, 2.5, "It carries a newspaper!")]
 SLOTS = 16
 
 
-def grey(record, numbers):
+def grey(record, numbers, shape=(24, 32, 3)):
     """A decoder: frame n has the grey level 3 n."""
-    return ((n, n / 25, np.full((24, 32, 3), 3 * n, np.uint8)) for n in numbers)
+    return ((n, n / 25, np.full(shape, 3 * n, np.uint8)) for n in numbers)
 
 
 def tracked(labels, spans, lives=None):
