@@ -18,6 +18,7 @@ _PAIRS, _GLANCE = 32, 3  # of neighbours: at most, and for a first look
 _FEW = 7  # pairs, below which one order of the images proves little
 # Correlations of edges. Unrelated photos give 0, aligned faces and product shots up to 0.5.
 _CERTAIN, _ALIKE, _RELATED = 0.8, 0.55, 0.15
+_STRIKING = 0.3  # above the usual correlation
 _BLANK = 2  # levels between the darkest and the brightest of an image of one colour
 
 
@@ -60,16 +61,16 @@ def judge(files: Sequence[str], even: bool, restarts: Sequence[int], expected: b
             break
     if not pairs:  # the decoder names a damaged image, and fails only its video
         return Verdict.FRAMES if even else Verdict.PHOTOS
-    alike = float(np.median(likeness(pairs)))
-    verdict = verdict or _weigh(alike, _closeness(pairs), len(pairs))
+    verdict = verdict or _weigh(likeness(pairs), _closeness(pairs))
     if verdict is Verdict.FRAMES and restarts:
         across = [each for place in restarts[:: len(restarts) // 8 + 1] for each in pair(place)]
-        if across and np.median(likeness(across)) < alike / 2:
+        if across and np.median(likeness(across)) < np.median(likeness(pairs)) / 2:
             return Verdict.SEVERAL
     return Verdict.PHOTOS if verdict is not Verdict.FRAMES and not even else verdict
 
 
-def _weigh(alike: float, closeness: float | None, pairs: int) -> Verdict:
+def _weigh(likenesses: list[float], closeness: float | None) -> Verdict:
+    alike, pairs = float(np.median(likenesses)), len(likenesses)
     spread = (12 * pairs) ** -0.5  # of `closeness`, were the order random
     if closeness is None:
         is_ordered, is_random = False, True
@@ -78,7 +79,10 @@ def _weigh(alike: float, closeness: float | None, pairs: int) -> Verdict:
         is_random = closeness < max(0.64, 0.5 + 2.2 * spread)
     if is_ordered or alike > (_ALIKE if pairs < _FEW or not is_random else _CERTAIN):
         return Verdict.FRAMES
-    if is_random and alike < (_RELATED if pairs < _FEW else _ALIKE):
+    # A short video at a low rate shows no order, but neighbours within a shot stand out.
+    striking = sum(each > alike + _STRIKING for each in likenesses)
+    within_shots = pairs < _PAIRS and striking > pairs / 16
+    if is_random and not within_shots and alike < (_RELATED if pairs < _FEW else _ALIKE):
         return Verdict.UNRELATED
     return Verdict.UNSURE
 

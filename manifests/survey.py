@@ -115,7 +115,7 @@ def _follow_siblings(folder: Folder, tally: Counter[tuple[object, Verdict]]) -> 
     frames, photos = tally[folder.habit, Verdict.FRAMES], tally[folder.habit, Verdict.UNRELATED]
     if folder.verdict is Verdict.UNSURE and max(frames, photos) >= max(3, 9 * min(frames, photos)):
         folder.verdict = Verdict.FRAMES if frames > photos else Verdict.UNRELATED
-    elif folder.verdict is Verdict.UNRELATED and frames >= _HABIT * photos > 0:
+    elif folder.verdict is Verdict.UNRELATED and frames >= max(_HABIT, 3 * photos):
         folder.verdict = Verdict.UNSURE  # perhaps a slide show
 
 

@@ -69,6 +69,9 @@ class ImageReader(Reader):
         self._set_times(np.cumsum([0, *delays[:-1]]) / 1000)
 
     def _pictures(self, wanted: NDArray[np.int64]) -> Generator[Picture, None, None]:
+        if self.is_still:
+            yield Still(0, self._first)
+            return
         with _opened(self._file) as image:
             for number in wanted.tolist():
                 self.request.beat()
@@ -125,7 +128,10 @@ def _as_shown(image: Image.Image) -> Image.Image:
     image.load()  # a TIFF turns itself, and drops the tag
     # ImageOps.exif_transpose also rewrites the tags, and fails on faulty ones that we never read.
     turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    image = image.copy() if turn is None else image.transpose(turn)
+    if turn is not None:
+        image = image.transpose(turn)
+    elif getattr(image, "is_animated", False):  # its next frame would overwrite this one
+        image = image.copy()
     if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip at 255
         levels = np.asarray(image) / 257
         image = Image.fromarray(levels.clip(0, 255).round().astype(np.uint8))
