@@ -6,6 +6,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ..store.errors import OutageError
+
 log = logging.getLogger(__name__)
 
 
@@ -29,11 +31,16 @@ def deferred_signals() -> Iterator[list[int]]:
         received.append(number)
 
     before = {number: signal.signal(number, note) for number in numbers}
+    news = "What was finished is committed"
     try:
         yield received
+    except OutageError as error:
+        if not received:
+            raise
+        news = f"The latest results are lost ({error})"
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
     if received:
-        log.warning("Stopped. What was finished is committed; the same command does the rest.")
+        log.warning("Stopped. %s; the same command does the rest.", news)
         signal.raise_signal(received[0])

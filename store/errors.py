@@ -24,3 +24,7 @@ class ChangedError(StoreError):
 
 class OvertakenError(StoreError):
     """Another run has given other settings to a stage that this one writes."""
+
+
+class OutageError(StoreError):
+    """The store is out of reach, in a way that may pass."""

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -19,13 +21,17 @@ from .format.files import Bytes, Folder, Url, folder_at
 from .format.journal import COMMIT_NAME, commit_files, read_commits, write_commit
 from .format.listing import Clock
 from .format.merging import PART_ROWS, fold, sort_lineages
+from .format.outages import riding_out
 from .format.parts import EMPTY, FAILURES, OWN_LINEAGE, VIDEOS, Column, Draft
 from .format.snapshot import REMOVAL, failure_provenance, provenance_of
 from .format.spec import FRAMES, Fingerprint, Source, StageSpec, place_of
 from .format.upgrading import prepare
 from .reader import Record
 
-FOLD_COMMITS, FOLD_BYTES = 64, 2 << 30  # the most that a writer leaves in the journal
+log = logging.getLogger(__name__)
+
+FOLD_COMMITS, FOLD_BYTES = 64, 2 << 30  # what a writer gathers in the journal before it folds
+_folds: dict[str, Future[object]] = {}  # by job: the one that this process has under way
 
 Axes = Mapping[str, tuple[str, ...]]  # by full array name: the names of its first axes
 
@@ -75,8 +81,23 @@ def settle(
         time, owner = COMMIT_NAME.findall(file)[0]
         return bool(owner == job or (int(time) <= began and takes(owner)))
 
-    fold(folder, read_commits(folder, list(filter(is_ours, commit_files(folder))))[0])
-    sort_lineages(folder)
+    with riding_out(folder.address):
+        _await_fold(job)
+        _fold_files(folder, list(filter(is_ours, commit_files(folder))))
+        sort_lineages(folder)
+    folder.abort_uploads()
+
+
+def _fold_files(folder: Folder, files: list[str]) -> None:
+    fold(folder, read_commits(folder, files)[0])
+
+
+def _await_fold(job: str) -> None:
+    try:
+        if under_way := _folds.pop(job, None):
+            under_way.result()
+    except StoreError as error:  # nothing is lost, and `settle` tries again
+        log.warning("Some commits stay in the journal for now: %s", error)
 
 
 def new_job() -> str:
@@ -227,7 +248,12 @@ class Writer:
         if overtaken:
             raise _overtaken(self._folder, overtaken[0])
         if len(self._unfolded) >= FOLD_COMMITS or sum(self._unfolded.values()) >= FOLD_BYTES:
-            self.fold()
+            # Copying gigabytes here would leave the caller's device idle.
+            _await_fold(self.job)
+            thread = ThreadPoolExecutor(1, "fold")
+            _folds[self.job] = thread.submit(_fold_files, self._folder, list(self._unfolded))
+            thread.shutdown(wait=False)
+            self._unfolded.clear()
 
     def _unlike_the_store(self, lineages: Mapping[str, str]) -> list[str]:
         now = Catalogue(self._folder)
@@ -238,7 +264,8 @@ class Writer:
 
     def fold(self) -> None:
         """Turn this writer's commits so far into parts."""
-        fold(self._folder, read_commits(self._folder, list(self._unfolded))[0])
+        _await_fold(self.job)
+        _fold_files(self._folder, list(self._unfolded))
         self._unfolded.clear()
 
     def close(self) -> None:

@@ -21,6 +21,7 @@ from .encoding import METADATA, ensure_group
 from .files import Folder
 from .journal import Commit, file_of
 from .listing import lineage_of, part_paths, time_of
+from .outages import persist
 from .parts import (
     NOTES,
     RECEIPT,
@@ -87,12 +88,15 @@ def merge(
         if isinstance(commit := own[0].part.folder, Commit):
             waiting[file] += len(commit.parts) - len({share.part.path for share in own})
 
+    def write(kept: list[Share]) -> None:
+        first, time = kept[0], max(share.part.time for share in kept) + 1
+        prepare_group(folder, first.group)
+        path = f"{first.group}/{part_name(first.part.lineage, time)}"
+        write_part(folder, path, draft_of(folder, kept))
+
     def finish(batch: list[Share]) -> None:
         if kept := [share for share in batch if len(share.rows)]:
-            first, time = kept[0], max(share.part.time for share in kept) + 1
-            prepare_group(folder, first.group)
-            path = f"{first.group}/{part_name(first.part.lineage, time)}"
-            write_part(folder, path, draft_of(folder, kept))
+            persist(folder.address, lambda: write(kept))
             result.written += 1
         waiting.subtract(files := [file_of(share.part) for share in batch])
         done = [sources[file] for file in dict.fromkeys(files) if not waiting[file]]

@@ -13,9 +13,11 @@ from ..errors import ChangedError
 from ..format.catalogue import Catalogue
 from ..format.encoding import METADATA, Layout
 from ..format.files import TEMPORARY, Folder, Url, folder_at
+from ..format.folder import DEBRIS_SECONDS
 from ..format.journal import JOURNAL, file_of
 from ..format.listing import committed_so_far
 from ..format.merging import Share, merge, sort_lineages
+from ..format.outages import riding_out
 from ..format.parts import FAILURES, KEY, REPLACED, VIDEOS, Ints, Part
 from ..format.snapshot import PART, ROW, Flags, Snapshot, positions, rows_by_part
 from ..format.unfinished import Unfinished
@@ -29,10 +31,10 @@ class Compaction:
     parts_after: int = 0
     rows_dropped: int = 0
     rows_aside: int = 0  # replaced rows that stay, since their replacements are not all there
-    debris: int = 0  # unfinished parts and temporary files removed
+    debris: int = 0  # unfinished parts and uploads, and temporary files, removed
 
 
-def compact(url: Url, grace: float = 3600) -> Compaction:
+def compact(url: Url, grace: float = DEBRIS_SECONDS) -> Compaction:
     """Safe beside writers, readers and other compactions, and if killed.
 
     An unfinished part is debris once it has not been written to for `grace` seconds. Parts found
@@ -40,6 +42,11 @@ def compact(url: Url, grace: float = 3600) -> Compaction:
     """
     folder = folder_at(url)
     stages = [*Catalogue(folder).stages, VIDEOS, FAILURES]
+    with riding_out(folder.address):
+        return _compact(folder, stages, grace)
+
+
+def _compact(folder: Folder, stages: list[str], grace: float) -> Compaction:
     prepare(folder)
     sort_lineages(folder)
     _name_dimensions(Catalogue(folder))
@@ -132,7 +139,7 @@ def _clear_debris(folder: Folder, stages: list[str], unmarked: set[str], grace: 
             return all(time.time() - folder.modified(file) >= grace for file in files)
         return False
 
-    removed = 0
+    removed = folder.abort_uploads(grace)
     for path in unmarked:
         # A writer that was only suspended finds its files gone, and commits nothing.
         if idle(list(folder.sizes(path)) or [path]) and METADATA not in folder.names(path):

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import vidgraph
+from support.commands import wait_for
 from support.stores import (
     SMALL,
     add_video,
@@ -132,8 +133,8 @@ def test_a_commit_is_one_file_and_commits_are_folded_as_they_gather(path, monkey
         written[str(number)] = add_video(writer, str(number))
         writer.commit()
         assert number or len(files_of(path)) == len(before) + 1
+    wait_for(lambda: len(list(path.glob("_journal/*-*"))) == 5)
     assert len(parts_of(path, "objects")) == 2
-    assert len(list(path.glob("_journal/*-*"))) == 5
     assert_holds(vidgraph.open(path), written)
 
 
