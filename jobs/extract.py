@@ -63,6 +63,7 @@ def extract(
     device: str | None = None,
     ray: str | None = None,
     worker_cores: int | None = None,
+    max_workers: int | None = None,
     deadline: float = 60,
     commit_every: float = 20,
     verbose: bool = False,
@@ -74,6 +75,8 @@ def extract(
     """
     if not (deadline > 0 and commit_every >= 0):
         raise RecipeError("deadline must be above 0 seconds, and commit_every at least 0")
+    if any(count is not None and count < 1 for count in (worker_cores, max_workers)):
+        raise RecipeError("worker_cores and max_workers must be at least 1")
     with importable(recipe):
         corpus = videos, id_column, same_footage, shard
         plan = plan_run(source, store, recipe, settings, only, redo, *corpus)
@@ -85,7 +88,8 @@ def extract(
         )
         address = folder_at(store).address
         job = Job(address, new_job(), stages, *reading, plan.proposal, deadline, commit_every)
-        return _run(job, plan, Shard(*shard), partial(_start, device, ray, worker_cores), verbose)
+        start = partial(_start, device, ray, worker_cores, max_workers)
+        return _run(job, plan, Shard(*shard), start, verbose)
 
 
 def _run(job: Job, plan: Plan, shard: Shard, start: Start, verbose: bool) -> Outcome:
@@ -149,9 +153,16 @@ def plan_run(
 
 
 def _start(
-    device: str | None, ray: str | None, cores: int | None, stack: ExitStack, job: Job, plan: Plan
+    device: str | None,
+    ray: str | None,
+    cores: int | None,
+    max_workers: int | None,
+    stack: ExitStack,
+    job: Job,
+    plan: Plan,
 ) -> LocalRunner | RayRunner:
-    if not ray and device in (None, "cuda") and len(plan.tasks) > 1 and _several_gpus(job):
+    most = min(len(plan.tasks), max_workers or len(plan.tasks))
+    if not ray and device in (None, "cuda") and most > 1 and _several_gpus(job):
         ray = "local"
     if not ray:
         return stack.enter_context(closing(LocalRunner(job, device)))
@@ -160,7 +171,7 @@ def _start(
     stack.enter_context(ray_session(ray))
     from .runners.ray_actors import RayRunner
 
-    return stack.enter_context(closing(RayRunner(job, device, cores)))
+    return stack.enter_context(closing(RayRunner(job, device, cores, most, ray == "local")))
 
 
 def _several_gpus(job: Job) -> bool:

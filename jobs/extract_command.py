@@ -64,6 +64,7 @@ def recipe_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--device", metavar="DEVICE", help="cpu, cuda or cuda:N. Default: all GPUs, or cpu.")
 @click.option("--ray", metavar="local|ADDRESS", help="Run on Ray: a private one, or a cluster.")
 @click.option("--worker-cores", type=click.IntRange(1), help="Cores for each CPU worker on Ray.")
+@click.option("--max-workers", type=click.IntRange(1), help="The most workers on Ray.")
 @click.option("--shard", default="0/1", callback=_shard, metavar="I/N", help="Share I, from 0.")
 @click.option(
     "--deadline",
@@ -79,10 +80,11 @@ def recipe_options(command: Callable[..., None]) -> Callable[..., None]:
     show_default=True,
     help="Seconds that finished videos may wait in memory.",
 )
+@click.option("--allow-failures", is_flag=True, help="Exit with 0 although some videos failed.")
 @click.option("--page", metavar="FILE", help="Then write the viewer page of a few videos.")
 @click.option("-v", "--verbose", is_flag=True, callback=_remember, help="Show tracebacks.")
 @click.option("--dry-run", is_flag=True, help="Report the work left; write and load nothing.")
-def extract(dry_run: bool, page: str | None, **options: Any) -> None:
+def extract(dry_run: bool, page: str | None, allow_failures: bool, **options: Any) -> None:
     """Extract from folders, files or manifests whatever the store still lacks.
 
     With no SOURCE, take the videos that the store already has.
@@ -90,7 +92,14 @@ def extract(dry_run: bool, page: str | None, **options: Any) -> None:
     if dry_run:
         from .dry_run import describe_run
 
-        for running_only in ("device", "ray", "worker_cores", "commit_every", "verbose"):
+        for running_only in [
+            "device",
+            "ray",
+            "worker_cores",
+            "max_workers",
+            "commit_every",
+            "verbose",
+        ]:
             del options[running_only]
         return click.echo(describe_run(**options))
 
@@ -119,7 +128,9 @@ def extract(dry_run: bool, page: str | None, **options: Any) -> None:
 
         view(options["store"], page, count=4)
         click.echo(f"\nOpen {page} in a browser to see what was found.")
-    sys.exit(1 if outcome.failures else 0)
+    # A shard may hold only bad videos, but if a whole corpus does, the job has failed.
+    is_usable = outcome.extracted or outcome.complete or options["shard"][1] > 1
+    sys.exit(1 if outcome.failures and not (allow_failures and is_usable) else 0)
 
 
 @click.command()

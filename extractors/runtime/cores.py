@@ -7,15 +7,26 @@ from pathlib import Path
 import psutil
 
 
-def usable_cores() -> int:
-    """Physical cores within the affinity mask and the cgroup's quota, at most OMP_NUM_THREADS."""
+def granted_cores() -> int:
+    """Physical cores within the affinity mask, the cgroup's quota and a Slurm task's share."""
     logical = os.cpu_count() or 1
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else logical
-    limits = [allowed, psutil.cpu_count(logical=False) or logical, *cgroup_quotas()]
-    asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    if asked.isdigit() and int(asked) > 0:
-        limits.append(int(asked))
-    return min(limits)
+    physical = psutil.cpu_count(logical=False) or logical
+    named = _limits("SLURM_CPUS_PER_TASK", "PYTHON_CPU_COUNT")  # Python heeds its own from 3.13 on
+    return min(allowed, physical, *cgroup_quotas(), *named)
+
+
+def usable_cores() -> int:
+    """For the threads of one process: those granted, and at most OMP_NUM_THREADS.
+
+    Many sites set that to 1 for everyone, so it says nothing of how many processes may run.
+    """
+    return min([granted_cores(), *_limits("OMP_NUM_THREADS")])
+
+
+def _limits(*variables: str) -> list[int]:
+    values = (os.environ.get(name, "").split(",")[0].strip() for name in variables)
+    return [int(value) for value in values if value.isdecimal() and int(value) > 0]
 
 
 def cgroup_quotas(

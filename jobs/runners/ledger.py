@@ -18,6 +18,10 @@ class Ledger:
         self._uncommitted: dict[Hashable, dict[str, Task]] = {}
         self.left = len(self._waiting)  # neither committed nor given up
 
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting) + len(self._suspects)
+
     def deal(self, worker: Hashable, room: int, workers: int) -> list[Task]:
         """Up to `room` tasks, and near the end no more than a fair share.
 
@@ -53,6 +57,9 @@ class Ledger:
                 (self._suspects if video_id in self._strikes else self._waiting).append(task)
         self.left -= len(hopeless)
         return hopeless
+
+    def knows(self, worker: Hashable) -> bool:
+        return worker in self._unfinished
 
     def has_unfinished(self, worker: Hashable) -> bool:
         return bool(self._unfinished.get(worker))

@@ -1,91 +1,44 @@
-"""Workers as Ray actors: one a GPU, or one for every few cores of a node without."""
+"""Dealing videos to workers on a Ray cluster, which come and go."""
 
 import logging
-import os
+import math
 import sys
 import time
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import ray
 from ray import cloudpickle
 from ray.exceptions import RayActorError, RayError, RayTaskError
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ...extractors.errors import ModelError
 from ...pipeline.errors import RecipeError, cause_of
-from ...pipeline.execution.worker import Job, Report, Worker
-from ...pipeline.planning.differences import digests
+from ...pipeline.execution.worker import Job, Report
 from ...pipeline.planning.plan import Task
 from ...redaction import redact
-from ...store.errors import StoreError
+from ...store.errors import OutageError, StoreError
+from ...store.format.outages import riding_out
 from ...store.format.spec import FRAMES
 from ...store.writer import Writer
 from .ledger import STRIKES, Ledger
+from .placement import Sizing
+from .ray_pool import REST_SECONDS, Member, Pool, living_nodes
 
 log = logging.getLogger(__name__)
 
-CPU_WORKER_CORES = 8
-SURVEY_SECONDS = 2
-
-
-class Placement(NamedTuple):
-    """The place of one worker in the cluster."""
-
-    node: str
-    number: int
-    cores: int
-    gpus: int
-
-
-def placements(
-    nodes: Sequence[Mapping[str, Any]], device: str | None, cores: int | None
-) -> list[Placement]:
-    """Divide the living nodes among workers. `cores` is what a CPU worker should get."""
-    found = []
-    for node in (node for node in nodes if node["Alive"]):
-        cpus, gpus = (int(node["Resources"].get(kind, 0)) for kind in ("CPU", "GPU"))
-        if gpus and device != "cpu":
-            found += [Placement(node["NodeID"], i, cpus // gpus, 1) for i in range(gpus)]
-        elif cpus and device in (None, "cpu"):
-            count = max(1, cpus // (cores or CPU_WORKER_CORES))
-            found += [Placement(node["NodeID"], i, cpus // count, 0) for i in range(count)]
-    return found
-
-
-class Actor:
-    def start(
-        self, pickled: bytes, placement: Placement, folder: Path, imports: list[str]
-    ) -> Report:
-        with suppress(OSError):
-            os.chdir(folder)  # settings may name files relative to the driver's folder
-        sys.path += [path for path in imports if path not in sys.path]
-        try:
-            job: Job = cloudpickle.loads(pickled)
-        except Exception as error:
-            raise ModelError(f"this node cannot load the stages: {cause_of(error)}") from error
-        for spec in (spec for spec in job.proposal.specs if spec.name in job.stages):
-            if not spec.weights.items() <= digests(job.stages[spec.name]).items():
-                raise ModelError(f"this node's weights for {spec.name} differ from the driver's")
-        self._worker = Worker(job, "cuda" if placement.gpus else "cpu", max(placement.cores, 1))
-        return Report(room=1)
-
-    def turn(self, tasks: list[Task], commit: bool) -> Report:
-        return self._worker.turn(tasks, commit)
-
-    def fold(self) -> None:
-        self._worker.fold()
+BACKLOG_SECONDS = 120  # with less work left, a new node would come too late
+STOP_SECONDS = 90  # for workers to commit after a signal; the templates warn 120 s ahead
 
 
 class RayRunner:
-    def __init__(self, job: Job, device: str | None, cores: int | None) -> None:
+    def __init__(
+        self, job: Job, device: str | None, cores: int | None, max_workers: int, is_private: bool
+    ) -> None:
         """Returns once one worker has loaded its networks; the others join as they are ready."""
         if device not in (None, "cpu", "cuda"):
             raise RecipeError(f"with Ray the device is cpu or cuda, not {device}")
-        self._job, self._device, self._cores = job, device, cores
         try:
             self._pickled = cloudpickle.dumps(job)  # classes of a script or notebook go by value
         except Exception as error:
@@ -93,115 +46,132 @@ class RayRunner:
                 f"a stage cannot be sent to Ray's workers ({cause_of(error)}). Let its class refer "
                 "to no open file, lock or the like: make those in setup"
             ) from error
-        self._actors: dict[Placement, Any] = {}
-        self._calls: dict[Any, Placement] = {}  # at most one an actor
-        self._idle: dict[Placement, int] = {}  # with their room
-        self._losses: Counter[Placement] = Counter()  # in a row, with no video committed between
-        self._ledger = Ledger([])
-        self._surveyed, self._heard = -float("inf"), time.monotonic()
-        while not self._idle:
-            self._collect()
+        self._job, self._most = job, max_workers
+        self._pool = Pool(Sizing(device or (None if job.networks else "cpu"), cores), is_private)
+        self._calls: dict[Member, Any] = {}  # at most one each
+        self._idle: dict[Member, int] = {}  # with their room
+        self._ledger, self._warned = Ledger([]), time.monotonic()
+        self._patience = ExitStack()
+        try:
+            while not self._idle:
+                self._grow(self._most, ask=not self._pool.placed)
+                self._collect()
+        except BaseException:
+            self.close()
+            raise
+        self._patience.enter_context(riding_out(job.store))
 
     def run(self, tasks: Sequence[Task], stop: Sequence[int]) -> Iterator[Report]:
         """Yield videos as they finish, until all have or `stop` is no longer empty."""
-        ledger = self._ledger = Ledger(tasks)
+        self._patience.enter_context(riding_out(self._job.store, stop))
+        ledger, pool, began = Ledger(tasks), self._pool, time.monotonic()
+        self._ledger, finished = ledger, 0
         while ledger.left and not stop:
-            for placement, room in list(self._idle.items()):
-                dealt = ledger.deal(placement, room, len(self._actors))
-                if ledger.holds(placement):
-                    self._call(placement, dealt, commit=not ledger.has_unfinished(placement))
-            yield self._collect()
-        unsaved = set(self._actors)
-        while any(map(ledger.holds, self._actors)):
-            for placement in list(self._idle):
-                if placement in unsaved and ledger.holds(placement):
-                    unsaved.remove(placement)
-                    self._call(placement, [], commit=True)
+            workers = len(pool.placed)
+            for member, room in list(self._idle.items()):
+                dealt = ledger.deal(member, room, workers)
+                if ledger.holds(member):
+                    commit = not ledger.has_unfinished(member)
+                    self._call(member, member.actor.turn.remote(dealt, commit))
                 else:
-                    ledger.lose(placement, blame=False)
-            yield self._collect(survey=False)
-        if folds := [self._actors[placement].fold.remote() for placement in self._idle if not stop]:
-            ray.wait(folds, num_returns=len(folds))  # the driver does whatever one leaves
+                    self._call(member, member.actor.fold.remote())
+            backlog = ledger.waiting * (time.monotonic() - began) / (finished + 1)
+            wanted = min(self._most, sum(map(ledger.holds, pool.members)) + ledger.waiting)
+            self._grow(wanted, ask=not workers or backlog > BACKLOG_SECONDS)
+            finished += len((news := self._collect()).finished)
+            yield news
+        yield from self._wind_up(stop)
+
+    def _wind_up(self, stop: Sequence[int]) -> Iterator[Report]:
+        """Have each worker fold its commits, or after a signal only commit what it has."""
+        ledger, pool = self._ledger, self._pool
+        for member in [member for member in pool.members if not ledger.knows(member)]:
+            pool.release(member)
+        saved, until = set(), math.inf
+        while pool.members:
+            if stop:
+                until = min(until, time.monotonic() + STOP_SECONDS)
+                if not any(map(ledger.holds, pool.members)):
+                    return
+            if time.monotonic() > until:
+                raise OutageError(f"some workers did not commit within {STOP_SECONDS} s")
+            for member in list(self._idle):
+                if not stop:
+                    self._call(member, member.actor.fold.remote())
+                elif ledger.holds(member) and member not in saved:
+                    saved.add(member)
+                    self._call(member, member.actor.turn.remote([], True))
+                else:
+                    ledger.lose(member, blame=False)
+            yield self._collect()
 
     def close(self) -> None:
-        while self._actors:
-            ray.kill(self._actors.popitem()[1])  # its decoders end when their sockets close
+        self._patience.close()
+        while self._pool.members:
+            self._pool.release(self._pool.members[-1])
 
-    def _call(self, placement: Placement, tasks: list[Task], commit: bool) -> None:
-        del self._idle[placement]
-        self._calls[self._actors[placement].turn.remote(tasks, commit)] = placement
+    def _grow(self, wanted: int, ask: bool) -> None:
+        for member in self._pool.grow(wanted, ask):
+            self._calls[member] = member.actor.node.remote()
+        if self._pool.placed:
+            self._warned = time.monotonic()
+        elif time.monotonic() - self._warned > 60:
+            self._warned = time.monotonic()
+            log.warning("Waiting for the cluster to have room for a worker: see `ray status`.")
 
-    def _collect(self, survey: bool = True) -> Report:
-        """Wait briefly for the workers' reports, and enter them in the ledger."""
-        if survey and time.monotonic() - self._surveyed > SURVEY_SECONDS:
-            self._survey()
-        if not self._calls:
+    def _call(self, member: Member, call: Any) -> None:
+        del self._idle[member]
+        self._calls[member] = call
+
+    def _collect(self) -> Report:
+        """Wait briefly for the workers' answers, and enter their reports in the ledger."""
+        members = set(self._pool.members)
+        self._idle = {member: room for member, room in self._idle.items() if member in members}
+        self._calls = {member: call for member, call in self._calls.items() if member in members}
+        callers, news = {call: member for member, call in self._calls.items()}, Report()
+        if not callers:
             time.sleep(0.2)
-            return Report()
-        ray.wait(list(self._calls), timeout=0.2)
-        news = Report()
-        for call in ray.wait(list(self._calls), num_returns=len(self._calls), timeout=0)[0]:
-            placement, self._heard = self._calls.pop(call), time.monotonic()
+            return news
+        ray.wait(list(callers), timeout=0.2)
+        for call in ray.wait(list(callers), num_returns=len(callers), timeout=0)[0]:
+            del self._calls[member := callers[call]]
             try:
-                report = ray.get(call)
+                answer = ray.get(call)
             except RayError as error:
-                news.finished |= self._bury(placement, error)
+                news.finished |= self._bury(member, error)
                 continue
-            self._ledger.record(placement, report)
-            self._idle[placement] = report.room
-            news.finished |= report.finished
-            news.tracebacks |= report.tracebacks
-            if report.committed:
-                del self._losses[placement]
+            if isinstance(answer, Report):
+                self._ledger.record(member, answer)
+                self._idle[member] = answer.room
+                news.finished |= answer.finished
+                news.tracebacks |= answer.tracebacks
+                if answer.committed:
+                    self._pool.credit(member)
+            elif member.is_placed:  # it has folded, and others can use its resources
+                self._pool.release(member)
+            elif self._pool.admit(member, answer):
+                imports = [str(Path(path).absolute()) for path in sys.path]
+                given = self._pickled, member.placement, Path.cwd(), imports
+                self._calls[member] = member.actor.start.remote(*given)
         return news
 
-    def _survey(self) -> None:
-        """Start a worker wherever there is room for one, as on nodes that have just joined."""
-        self._surveyed = time.monotonic()
-        found = placements(ray.nodes(), self._device, self._cores)
-        usable = [placement for placement in found if self._losses[placement] < 3 * STRIKES]
-        if found and not usable:
-            raise ModelError(f"no worker of the cluster can run: {self._last_error}")
-        if self._surveyed - self._heard > 60:
-            log.warning("Waiting for a worker; the cluster has room for %d.", len(usable))
-            self._heard = self._surveyed
-        for placement in set(usable) - self._actors.keys():
-            self._actors[placement] = (
-                ray.remote(Actor)
-                .options(
-                    num_cpus=placement.cores,
-                    num_gpus=placement.gpus,
-                    scheduling_strategy=NodeAffinitySchedulingStrategy(placement.node, soft=False),
-                    runtime_env={"env_vars": {"OMP_NUM_THREADS": str(max(placement.cores, 1))}},
-                )
-                .remote()
-            )
-            given = (
-                self._pickled,
-                placement,
-                Path.cwd(),
-                [str(Path(p).absolute()) for p in sys.path],
-            )
-            self._calls[self._actors[placement].start.remote(*given)] = placement
-
-    def _bury(self, placement: Placement, error: RayError) -> dict[str, str | None]:
+    def _bury(self, member: Member, error: RayError) -> dict[str, str | None]:
         """Take back the tasks of a worker that died or raised, and list any that keep killing."""
-        ray.kill(self._actors.pop(placement))
         cause = error.cause if isinstance(error, RayTaskError) else error
-        self._last_error = cause
-        log.warning("Lost a worker on node %s: %s", placement.node[:8], redact(str(cause)).strip())
+        node = member.placement.node
+        log.warning("Lost a worker on node %s: %s", (node or "?")[:8], redact(str(cause)).strip())
         # Its own set-up or its disk is at fault: another try there would end the same way.
         at_fault = isinstance(cause, ModelError | StoreError | OSError)
-        self._losses[placement] += 3 * STRIKES if at_fault else 1
-        self._surveyed = -float("inf")
-        node_lives = any(node["NodeID"] == placement.node and node["Alive"] for node in ray.nodes())
+        rest = REST_SECONDS if isinstance(cause, OutageError) else math.inf if at_fault else 0
+        self._pool.lose(member, cause, rest)
+        node_lives = any(each.id == node for each in living_nodes())
         preempted = isinstance(error, RayActorError) and error.preempted
-        hopeless = self._ledger.lose(placement, blame=node_lives and not preempted and not at_fault)
+        hopeless = self._ledger.lose(member, blame=node_lives and not preempted and not at_fault)
         causes: dict[str, str | None] = {}
         for entry, stages in (task[:2] for task in hopeless):
             causes[entry.id] = why = f"{redact(entry.path)}: {STRIKES} workers died on this video"
             writer = Writer(self._job.store, self._job.proposal, self._job.name)
             writer.fail(entry.id, next(iter(stages), FRAMES), why)
             writer.commit()
-            del self._losses[placement]
+            self._pool.credit(member)
         return causes

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from vidgraph.extractors.runtime.cores import cgroup_quotas, usable_cores
+from vidgraph.extractors.runtime.cores import cgroup_quotas, granted_cores, usable_cores
 
 
 @pytest.mark.parametrize(
@@ -32,3 +32,13 @@ def test_the_least_limit_wins(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "64")
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {3}, raising=False)
     assert usable_cores() == 1
+
+
+def test_a_limit_on_threads_is_none_on_decoders_but_a_slurm_tasks_share_is(monkeypatch):
+    for name in "OMP_NUM_THREADS", "PYTHON_CPU_COUNT", "SLURM_CPUS_PER_TASK":
+        monkeypatch.delenv(name, raising=False)
+    cores = granted_cores()
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert granted_cores() == cores
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
+    assert granted_cores() == 1

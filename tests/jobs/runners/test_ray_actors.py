@@ -2,6 +2,7 @@
 
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -18,23 +19,7 @@ from support.commands import (
     write_corpus,
 )
 from support.shapes import shapes_detector
-from vidgraph.jobs.runners.ray_actors import Placement, placements
-from vidgraph.jobs.runners.ray_session import private_home
-
-
-def test_one_worker_a_gpu_and_none_on_dead_or_empty_nodes():
-    def node(name, alive=True, **resources):
-        return {"NodeID": name, "Alive": alive, "Resources": resources}
-
-    nodes = [node("head"), node("g", CPU=12, GPU=2), node("c", CPU=20), node("x", False, CPU=4)]
-    gpus = [Placement("g", 0, 6, 1), Placement("g", 1, 6, 1)]
-    assert placements(nodes, None, None) == [
-        *gpus,
-        Placement("c", 0, 10, 0),
-        Placement("c", 1, 10, 0),
-    ]
-    assert placements(nodes, "cuda", None) == gpus
-    assert len(placements(nodes, "cpu", 4)) == 3 + 5
+from vidgraph.jobs.runners.ray_session import private_home, ray_session
 
 
 def test_local_ray_gives_the_same_store_and_stays_on_loopback(tmp_path):
@@ -44,6 +29,8 @@ def test_local_ray_gives_the_same_store_and_stays_on_loopback(tmp_path):
     options = ["--only=appearance,graph", *(f"--set={k}={v}" for k, v in settings.items())]
     # As a user would run it: without the settings that keep the tests' own Ray at home.
     env = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+    env["TMPDIR"] = str(deep := tmp_path / ("too-long-for-a-socket" * 4))
+    deep.mkdir()
     job = start("extract", corpus, "-o", tmp_path / "ray.zarr", "--ray=local", *options, env=env)
     children, addresses = set(), set()
 
@@ -108,6 +95,30 @@ def test_a_cluster_survives_a_dead_node_and_actor_and_takes_up_a_new_node(tmp_pa
     assert output.count("Lost a worker") >= 2
     run("extract", corpus, "-o", tmp_path / "clean.zarr", *NO_NETWORKS)
     assert_same(store, tmp_path / "clean.zarr")
+
+
+def test_a_busy_cluster_is_queued_for_and_only_what_comes_free_is_taken(tmp_path, cluster):
+    import ray
+    from ray.autoscaler.v2.sdk import get_cluster_status
+
+    corpus, store = write_corpus(tmp_path / "videos", 6), tmp_path / "ray.zarr"
+    cluster.add_node(num_cpus=4, object_store_memory=80 << 20)
+    with ray_session(cluster.address), ThreadPoolExecutor(1) as thread:
+        others = [ray.util.placement_group([{"CPU": cores}]) for cores in (1, 3)]
+        assert all(other.wait(60) for other in others)
+        options = {"ray": "auto", "worker_cores": 2, "max_workers": 1, "only": "frames"}
+        job = thread.submit(vidgraph.extract, corpus, store, **options)
+
+        def asked():  # as an autoscaler sees it
+            demands = get_cluster_status(cluster.address).resource_demands.ray_task_actor_demand
+            return [(each.bundle, each.count) for d in demands for each in d.bundles_by_count]
+
+        try:
+            assert wait_for(asked, every=0.2) == [({"CPU": 2}, 1)]
+        finally:
+            ray.util.remove_placement_group(others[0])
+        assert job.result().extracted == 6
+        wait_for(lambda: ray.available_resources().get("CPU") == 1 and not asked(), every=0.2)
 
 
 def test_sigterm_under_ray_commits_and_leaves_no_process(tmp_path):
