@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from .store.display import Displayed as _Displayed
+
 if TYPE_CHECKING:
     from .extractors.graphs.scene import scene_graph as scene_graph
     from .jobs.exports.export import export as export
@@ -32,6 +34,8 @@ _PUBLIC = {
     "read_frames": ".pipeline.read_frames",
     "scene_graph": ".extractors.graphs.scene",
 }
+
+_Displayed._to_html = lambda shown: import_module(".jobs.view", __name__).to_html(shown)
 
 if not TYPE_CHECKING:  # or a misspelt name would pass for one of ours
     __all__ = list(_PUBLIC)

@@ -1,4 +1,4 @@
-"""`vidgraph view`: the page of a store, with frames decoded again from the sources."""
+"""`vidgraph view` and notebooks' displays, with frames decoded again from the sources."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -11,6 +11,7 @@ from ..pipeline.read_frames import open_stored
 from ..pipeline.video.reader import Pixels, Renumbered
 from ..store.format.files import Url
 from ..store.reader import Record, Store
+from ..store.viewer import notebook
 from ..store.viewer.page import COUNT, write_page
 
 
@@ -30,6 +31,17 @@ def view(
     opened = store if isinstance(store, Store) else Store(store)
     library = Library(os.fspath(videos)) if videos else None
     return write_page(opened, out, partial(decode, library=library), ids, count, hits)
+
+
+def to_html(shown: Any) -> str:
+    """A store, a video, search hits or a data set, as a notebook shows it."""
+    if isinstance(shown, Store):
+        return notebook.store_html(shown)
+    if isinstance(shown, Record):
+        return notebook.video_html(shown, decode)
+    if isinstance(shown, list):
+        return notebook.hits_html(shown, decode)
+    return notebook.dataset_html(shown)
 
 
 def decode(

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import compress
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import ChangedError, StoreError
+from .display import Displayed
+from .errors import ChangedError, NotFoundError, StoreError
 from .format.catalogue import Catalogue
 from .format.encoding import numpy_dtype
 from .format.files import Folder, Url, folder_at
@@ -19,6 +21,10 @@ from .format.snapshot import Snapshot
 from .format.spec import FRAMES, Fingerprint, Source, StageSpec
 from .format.version1 import files_of
 from .spans import Names, Span, Things, matching, read_spans
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
 
 T = TypeVar("T")
 _ATTEMPTS = 5  # each lost only to a compaction that finished during the one before
@@ -29,8 +35,12 @@ def open(url: Url) -> Store:
     return Store(url)
 
 
-class Store:
+class Store(Displayed, Mapping[str, "Record"]):
     """The videos of a store, by id. It holds no open file, and may be forked or pickled."""
+
+    _internal = "snapshot", "renew", "consult", "ids_where"
+    # A mapping's own comparison would read every array.
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __init__(self, url: Url | Folder | Snapshot) -> None:
         self.snapshot = url if isinstance(url, Snapshot) else Snapshot(folder_at(url))
@@ -113,17 +123,18 @@ class Store:
             raise KeyError(f"ids are text, not {type(id).__name__}: {id!r}")
         if (record := self.get(id)) is None:
             cause = f": it failed: {self.failures[id]}" if id in self.failures else ""
-            raise KeyError(f"{self.url} has no video {id!r}{cause}")
+            message = f"{self.url} has no video {id!r}{cause}"
+            raise NotFoundError(message, id, lambda: [] if cause else self.ids)
         return record
 
-    def get(self, id: str) -> Record | None:
+    def get(self, id: object, default: T = None) -> Record | T:  # type: ignore[assignment,override]
         snapshot = self.snapshot
-        video = snapshot.find(id)
+        video = snapshot.find(id) if isinstance(id, str) else -1
         has_results = video >= 0 and snapshot.videos.digest[video] != EMPTY
-        return Record(self, snapshot, id, video) if has_results else None
+        return Record(self, snapshot, str(id), video) if has_results else default
 
     def __contains__(self, id: object) -> bool:
-        return isinstance(id, str) and self.get(id) is not None
+        return self.get(id) is not None
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.ids)
@@ -134,9 +145,38 @@ class Store:
     def __repr__(self) -> str:
         return f"<Store {self.url}: {len(self):,} videos; {', '.join(self.stages)}>"
 
+    def _ipython_key_completions_(self) -> list[str]:
+        return self.ids
 
-class Record(Mapping[str, NDArray[Any]]):
+    def to_arrow(self, table: str, ids: Iterable[str] | None = None) -> pa.Table:
+        """ "detections", "tracks", "relations" or "spans", as the Parquet export writes it.
+
+        It has the rows of `ids`, or of every video that has the table's stage.
+        """
+        import pyarrow as pa
+
+        from .tabulating import Tabulator, array_for
+
+        array, tabulator = array_for(table), Tabulator(self)
+        chosen = self.ids_with(array) if ids is None else [ids] if isinstance(ids, str) else [*ids]
+        if not chosen:
+            why = f"no video has {array}" if ids is None else "no id was given"
+            raise StoreError(f"{self.url} gives no {table}: {why}")
+        if ids is None and (lacking := self.known - len(chosen)):
+            notice = f"{lacking:,} of {self.known:,} videos are left out, as they lack {array}"
+            warnings.warn(notice, stacklevel=2)
+        rows = self.snapshot.folder.map(lambda id: tabulator.tables(self[id], [table])[0], chosen)
+        return pa.concat_tables(rows).combine_chunks()
+
+    def to_pandas(self, table: str, ids: Iterable[str] | None = None) -> pd.DataFrame:
+        """`to_arrow` as a data frame."""
+        return self.to_arrow(table, ids).to_pandas()
+
+
+class Record(Displayed, Mapping[str, NDArray[Any]]):
     """One version of one video: its arrays by full name, read and checked on each access."""
+
+    _internal = "footage", "digest", "fingerprint", "read"
 
     def __init__(self, store: Store, snapshot: Snapshot, id: str, video: int) -> None:
         self.store, self.id = store, id
@@ -182,7 +222,8 @@ class Record(Mapping[str, NDArray[Any]]):
     def _split(self, name: str) -> tuple[str, str]:
         if name not in self:
             cause = f". It failed: {why}" if (why := self.store.failures.get(self.id)) else ""
-            raise KeyError(f"video {self.id!r} has no {name!r}, only {', '.join(self)}{cause}")
+            message = f"video {self.id!r} has no {name!r}, only {', '.join(self)}{cause}"
+            raise NotFoundError(message, str(name), lambda: [] if cause else sorted(self))
         stage, _, short = name.partition("/")
         return stage, short
 
@@ -220,6 +261,19 @@ class Record(Mapping[str, NDArray[Any]]):
 
     def __repr__(self) -> str:
         return f"<Record {self.id!r}: {', '.join(self)}>"
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(self)
+
+    def to_arrow(self, table: str) -> pa.Table:
+        """This video's rows of `Store.to_arrow`."""
+        from .tabulating import Tabulator
+
+        return Tabulator(self.store).tables(self, [table])[0]
+
+    def to_pandas(self, table: str) -> pd.DataFrame:
+        """`to_arrow` as a data frame."""
+        return self.to_arrow(table).to_pandas()
 
     @property
     def source(self) -> Source:
@@ -285,3 +339,6 @@ class _Tables(Mapping[str, NDArray[Any]]):
 
     def __len__(self) -> int:
         return len(self._names)
+
+    def __repr__(self) -> str:
+        return f"<Tables: {', '.join(self) or 'none'}>"

@@ -21,14 +21,14 @@ class StageSpec:
     settings: dict[str, Any] = field(default_factory=dict)  # JSON
     weights: dict[str, str] = field(default_factory=dict)  # a hash of each file, by its setting
     needs: tuple[str, ...] = ()  # the stages that it is computed from, sorted
-    vocabulary: dict[str, list[str]] = field(default_factory=dict)
+    vocabulary: dict[str, list[str]] = field(default_factory=dict, repr=False)
     revision: int = 1  # of its algorithm
     imported: bool = False  # made elsewhere, so no run can compute it
     shared: bool = False  # its arrays are tables of the whole store
     # What a reader must know to interpret its arrays. It follows from the settings.
-    hints: dict[str, Any] = field(default_factory=dict, compare=False)
+    hints: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
     # Where the files that settings name were last seen. They count by content, so they may move.
-    paths: dict[str, str] = field(default_factory=dict, compare=False)
+    paths: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
 
 
 def differences(old: StageSpec, new: StageSpec) -> list[tuple[str, ...]]:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..display import Displayed
 from ..errors import ChangedError, StoreError
 from ..format.files import Url
 from ..format.snapshot import Snapshot, keys_of, positions
@@ -22,7 +23,7 @@ from .buffers import LARGE, allocate
 Item = dict[str, Any]
 
 
-class Dataset(torch.utils.data.Dataset[Item]):
+class Dataset(Displayed, torch.utils.data.Dataset[Item]):
     """Item i is a dict with a tensor for each name in `arrays`, of the video `ids[i]`.
 
     `arrays` are stored arrays, those of `arranging.DERIVED`, or "id" for the id as text. `ids` may
@@ -83,6 +84,9 @@ class Dataset(torch.utils.data.Dataset[Item]):
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self.store.url}: {len(self):,} videos; {', '.join(self.arrays)}>"
 
     def __getitem__(self, index: int) -> Item:
         return self._items([self.ids[index]])[0]

@@ -51,7 +51,7 @@ def write_page(
     try:
         records = [store[id] for id in (choose(surveyed, count) if is_sample else ids)]
     except KeyError as error:
-        raise StoreError(error.args[0]) from None
+        raise StoreError(str(error)) from None
     videos = [describe(r, decode, [hit for hit in hits or () if hit.id == r.id]) for r in records]
     data = {
         "corpus": overview(store, surveyed, {r.id: contents_of(r) for r in records}),

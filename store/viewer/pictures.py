@@ -3,11 +3,11 @@
 import base64
 import io
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 
 from ...redaction import RedactedError
 from ..reader import Record
@@ -42,6 +42,24 @@ def pictures_of(
     except RedactedError as error:
         return {}, str(error)
     return found, None
+
+
+def draw_boxes(image: Image.Image, objects: list[dict[str, Any]], scale: float) -> Image.Image:
+    draw, font = ImageDraw.Draw(image), ImageFont.load_default(16)
+    keys = (each["slot"] if each["track"] < 0 else each["track"] for each in objects)
+    colours = [PALETTE[key % len(PALETTE)] for key in keys]
+    for each, colour in zip(objects, colours, strict=True):
+        x1, y1, x2, y2 = (side * scale for side in each["box"])
+        draw.rectangle((x1, y1, max(x1, x2), max(y1, y2)), outline=colour, width=3)
+    # The best box is the first, so its name goes on top.
+    for each, colour in zip(objects[::-1], colours[::-1], strict=True):
+        name = each["label"] + f" {each['track']}" * (each["track"] >= 0)
+        width = draw.textlength(name, font) + 6
+        x = max(0, min(each["box"][0] * scale, image.width - width))
+        y = max(0, each["box"][1] * scale - 19)
+        draw.rectangle((x, y, x + width, y + 19), colour)
+        draw.text((x + 3, y), name, "#0b0e14", font)
+    return image
 
 
 def picture_url(image: Image.Image) -> str:

@@ -33,6 +33,8 @@ class Sampled:
         self.index, self.times = record[f"{having[0]}/index"], record[f"{having[0]}/time"]
         # A short video repeats frames, and clips may overlap.
         self.distinct = np.unique(self.index, return_index=True)[1]
+        self.row_of = {int(self.index[row]): int(row) for row in self.distinct}
+        self.size = record["frames/size"].tolist() if "frames/size" in record else [640, 360]
         known = np.hstack([(record[f"{s}/index"], record[f"{s}/time"]) for s in having])
         self._known = known[:, np.unique(known[0], return_index=True)[1]]
         numbers, times = self._known

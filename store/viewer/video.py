@@ -40,8 +40,7 @@ def describe(record: Record, decode: Decoder, hits: Sequence[Any] = ()) -> Json:
 
     pictures, trouble = pictures_of(record, pictured, decode, _SIDE)
     numbers = sorted({*pictured, *marked, *(first for first, _ in bare)})
-    row_of = dict(zip(sampled.index[sampled.distinct].tolist(), sampled.distinct, strict=True))
-    rows = {number: row_of[number] for number in numbers if number in row_of}
+    rows = {number: sampled.row_of[number] for number in numbers if number in sampled.row_of}
     objects = dict(zip(rows, sampled.objects([*rows.values()]), strict=True))
     edges = dict(zip(rows, sampled.edges([*rows.values()]), strict=True))
 
@@ -51,7 +50,7 @@ def describe(record: Record, decode: Decoder, hits: Sequence[Any] = ()) -> Json:
 
     return {
         "id": record.id,
-        "size": record["frames/size"].tolist() if "frames/size" in record else [640, 360],
+        "size": sampled.size,
         "start": time_of(sampled.first),
         "end": max([time_of(sampled.last) + sampled.period, *(each["end"] for each in said)]),
         "trouble": trouble,
