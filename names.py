@@ -40,23 +40,33 @@ def split_suffix(path: str) -> tuple[str, str]:
     return (path[:at], suffix) if at > 0 and suffix in MEDIA_SUFFIXES else (path, "")
 
 
+def segment_ending(start: float | None, end: float | None) -> str:
+    """What tells one segment of a video from another in an id: `_0_2.5`, or `_2.5_end`."""
+    return f"_{start or 0:.12g}_{'end' if end is None else f'{end:.12g}'}"
+
+
+def cut_endings(start: float, end: float) -> tuple[str, ...]:
+    """How the names of clips that were cut from an upload end: Kinetics, VGGSound and MSVD."""
+    padded = f"_{int(start):06d}"
+    return f"{padded}_{int(end):06d}", padded, segment_ending(start, end)
+
+
 class Names:
     """Paths below a folder, or ids, by the names that annotation files give them."""
 
     def __init__(self, paths: Iterable[str]) -> None:
         self._names = _index((split_suffix(path.rpartition("/")[2])[0], path) for path in paths)
 
-    def find(self, key: str, decorated: bool = True, anywhere: bool = False) -> str | None:
+    def find(self, key: str, anywhere: bool = False) -> str | None:
         """The path that an id, a name or a path stands for. ValueError if several fit equally.
 
-        Unless `decorated`, the path's own name must be the key's, apart from the extension.
         Unless `anywhere`, its folders must not contradict the key's.
         """
         key = unicodedata.normalize("NFC", key)
         whole = key.rpartition("/")[2]
         name = split_suffix(whole)[0]
         found = self._names.get(whole) or self._names.get(name)  # `a.mov` may be `a.mov.mp4`
-        if not found and decorated:
+        if not found:
             found = self._names.get(name.removeprefix("v_")) or self._aliases.get(name)
         if not found:
             return None
@@ -67,20 +77,37 @@ class Names:
         if len(paths) > 1:
             paths = _best(paths, key)
         if len(paths) > 1:
-            raise ValueError(f"{key!r} could be {paths[0]} or {paths[1]}")
+            raise ValueError(f"{key!r} could be {min(paths)} or {max(paths)}")
         return paths[0] if paths else None
+
+    def find_cut(self, key: str, endings: Iterable[str]) -> str | None:
+        """The path whose name is the key's with one of these endings."""
+        stem = split_suffix(key)[0]
+        name = unicodedata.normalize("NFC", stem.rpartition("/")[2])
+        ending = next((each for each in endings if name + each in self._names), None)
+        return None if ending is None else self.find(stem + ending)
+
+    def namesakes(self) -> Iterator[list[str]]:
+        """The groups of paths that share a name."""
+        return (paths for paths in self._names.values() if isinstance(paths, list))
 
     @cached_property
     def _aliases(self) -> _Index:
-        def pairs() -> Iterator[tuple[str, str]]:
+        def named() -> Iterator[tuple[str, str]]:
             for name, found in self._names.items():
-                for path in [found] if isinstance(found, str) else found:
-                    still = split_suffix(path)[1] in IMAGE_SUFFIXES
-                    for pattern in [_IMAGE_NUMBER] if still else _DECORATED:
-                        if match := pattern.fullmatch(name):
-                            yield match[1], path
-                    if not still and "/" in path and NAMELESS.fullmatch(name):
-                        yield path.split("/")[-2], path
+                yield from ((name, path) for path in ([found] if isinstance(found, str) else found))
+
+        def pairs() -> Iterator[tuple[str, str]]:
+            folders = {path for _, path in named() if not split_suffix(path)[1]}
+            for name, path in named():
+                still = split_suffix(path)[1] in IMAGE_SUFFIXES
+                if still and path.rpartition("/")[0] in folders:
+                    continue  # The number of a frame is no id.
+                for pattern in [_IMAGE_NUMBER] if still else _DECORATED:
+                    if match := pattern.fullmatch(name):
+                        yield match[1], path
+                if not still and "/" in path and NAMELESS.fullmatch(name):
+                    yield path.split("/")[-2], path
 
         return _index(pairs())
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from vidgraph.manifests.errors import ManifestError
-from vidgraph.manifests.tables import column_key, read_table
+from vidgraph.manifests.formats.reading import read_table, text_in
+from vidgraph.manifests.formats.table import column_key
 
 
 class AnnotationError(ValueError):
@@ -46,15 +47,14 @@ def _json(path: Path) -> Any:
 
 def _table(path: Path, *names: str) -> Iterator[list[str]]:
     """The cells of these columns, from a table that is read as a manifest would be."""
-    table = read_table(str(path), [column_key(name) for name in names])
+    table = read_table(str(path), text_in(str(path)), [column_key(name) for name in names])
     places = {column_key(column): place for place, column in enumerate(table.columns)}
     if lacking := [name for name in names if column_key(name) not in places]:
         raise KeyError(lacking[0])
-    for number, row in table.rows:
-        cells = [row[places[column_key(name)]] for name in names]
+    for number, cells in table.rows([places[column_key(name)] for name in names]):
         if "" in cells:
             raise ValueError(f"{table.unit} {number} has no {names[cells.index('')]}")
-        yield cells
+        yield list(cells)
 
 
 def read_nextqa(paths: Sequence[Path]) -> list[Row]:

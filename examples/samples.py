@@ -1,7 +1,7 @@
 """Pairs annotation rows with their videos' arrays, read through `vidgraph.Dataset`."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 import vidgraph
+from vidgraph.store.matcher import match_ids
 
 from .annotations import AnnotationError, Reader, Row
 from .options import Options
@@ -27,29 +28,6 @@ class Batch:
         return [row.text for row in self.rows]
 
 
-def file_name(video: str) -> str:
-    """NExT-QA calls the video `1106/4010069381.mp4` just `4010069381`."""
-    return video.rpartition("/")[2]
-
-
-def match_ids(
-    names: Iterable[str], stored: Sequence[str], short: Callable[[str], str]
-) -> dict[str, str]:
-    """The store's id for each name that has one: the name itself, or the id that shortens to it."""
-    exact = set(stored)
-    by_short: dict[str, list[str]] = {}
-    for video in stored:
-        by_short.setdefault(short(video), []).append(video)
-    matched = {}
-    for name in names:
-        found = [name] if name in exact else by_short.get(name, [])
-        if len(found) > 1:
-            raise AnnotationError(f"the video {name} could be {found[0]} or {found[1]}")
-        if found:
-            matched[name] = found[0]
-    return matched
-
-
 class Samples:
     """The rows of some annotation files. `layout` holds `vidgraph.Dataset`'s keywords."""
 
@@ -58,12 +36,12 @@ class Samples:
         options: Options,
         rows: list[Row],
         layout: dict[str, Any],
-        short: Callable[[str], str] = file_name,
         shuffle_videos: bool = False,
     ) -> None:
         names = dict.fromkeys(row.video for row in rows)
         store = vidgraph.open(options.store)
-        ids = match_ids(names, [video for video in store.ids if video not in store.failures], short)
+        matched = zip(names, match_ids(store, names), strict=True)
+        ids = {name: id for name, id in matched if id in store and id not in store.failures}
         if missing := [name for name in names if name not in ids]:
             problem = (
                 f"{options.store} lacks {len(missing)} of the {len(names)} annotated videos, "
@@ -127,14 +105,14 @@ def _collate(fetched: Any) -> tuple[list[int], dict[str, Tensor]]:
 
 
 def load_splits(
-    options: Options, read: Reader, layout: dict[str, Any], short: Callable[[str], str] = file_name
+    options: Options, read: Reader, layout: dict[str, Any]
 ) -> tuple[Samples | None, Samples]:
     """The training samples, if any were asked for, and the test samples."""
 
     def load(paths: list[Path], shuffle_videos: bool) -> Samples:
         if not (rows := read(paths)):
             raise AnnotationError(f"there are no examples in {', '.join(map(str, paths))}")
-        return Samples(options, rows, layout, short, shuffle_videos)
+        return Samples(options, rows, layout, shuffle_videos)
 
     train = load(options.train, options.shuffle_videos) if options.train else None
     return train, load(options.test, False)

@@ -13,7 +13,7 @@ from .annotations import AnnotationError, read_vqa
 from .layers import DROPOUT, HEADS, FeatureInput, masked_mean, mlp
 from .options import Options, Scores, main, parser
 from .references import Mention, concept_references, find_mentions, skill_references
-from .samples import Batch, Samples, file_name, load_splits
+from .samples import Batch, Samples, load_splits
 from .text import TextEncoder
 from .training import build, fit, predict, report
 
@@ -21,11 +21,6 @@ ANSWERS = 3129
 LAYERS = 6
 SEPARATION_RATE = 0.1  # p_sep: the share of steps that also take the two contrastive losses
 SKILL_TEMPERATURE = 0.5
-
-
-def image_number(video: str) -> str:
-    """VQA calls the image `COCO_val2014_000000262148.jpg` just 262148."""
-    return file_name(video).rpartition("_")[2].lstrip("0") or "0"
 
 
 def vqa_accuracy(answer: str, given: Sequence[str]) -> float:
@@ -170,7 +165,7 @@ class Separation:
 
 def run(options: Options, layers: int = LAYERS) -> Scores:
     layout = {"arrays": ["objects/features", "objects/valid"]}
-    train, test = load_splits(options, read_vqa, layout, image_number)
+    train, test = load_splits(options, read_vqa, layout)
     counts = Counter(answer for row in (train.rows if train else []) for answer in row.targets)
     if train and not counts:
         raise AnnotationError("--train needs an annotations file as well as a questions file")

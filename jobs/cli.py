@@ -17,6 +17,7 @@ from ..manifests.errors import ManifestError
 from ..pipeline.errors import RecipeError, VideoError
 from ..redaction import redact
 from ..store.errors import StoreError
+from .column_options import column_options, read_ids
 from .exports.export import FORMATS
 from .extract_command import download, extract
 
@@ -126,12 +127,13 @@ def compact(store: str) -> None:
 @main.command()
 @click.argument("store")
 @click.argument("ids", nargs=-1, metavar="[ID]...")
-@click.option("--ids", "file", metavar="FILE", help="Further ids, one a line.")
+@click.option("--ids", "file", metavar="FILE", help="Further videos: a list or an annotation file.")
+@column_options
 def remove(store: str, ids: tuple[str, ...], file: str | None) -> None:
     """Delete videos from a store, with all their results. This cannot be undone."""
     from ..store.maintenance.removal import remove
 
-    if not (chosen := [*ids, *(_read_ids(file) or ())]):
+    if not (chosen := [*ids, *(read_ids(file, store) or ())]):
         raise click.UsageError("name the videos to remove")
     click.echo(f"Videos removed: {remove(store, chosen):,}.")
 
@@ -139,21 +141,16 @@ def remove(store: str, ids: tuple[str, ...], file: str | None) -> None:
 @main.command()
 @click.argument("stores", nargs=-1, required=True, metavar="STORE...")
 @click.option("-o", "--output", "target", required=True, metavar="NEW", help="A path or URL.")
-@click.option("--ids", metavar="FILE", help="Copy only these ids, one a line.")
+@click.option("--ids", metavar="FILE", help="Only these: a list or an annotation file.")
+@column_options
 @click.option("--only", default="", metavar="STAGE,...", help="These and what they need.")
 def copy(stores: tuple[str, ...], target: str, ids: str | None, only: str) -> None:
     """Cut a subset of a store, or join stores that have the same settings."""
     from ..pipeline.planning.recipe import stage_names, with_defaults
     from ..store.maintenance.copying import copy
 
-    count = copy(stores, target, _read_ids(ids), stage_names(only), with_defaults)
+    count = copy(stores, target, read_ids(ids, *stores), stage_names(only), with_defaults)
     click.echo(f"Wrote {redact(target)}; videos copied: {count:,}.")
-
-
-def _read_ids(file: str | None) -> list[str] | None:
-    from ..manifests.locations import read_text
-
-    return [line for line in map(str.strip, read_text(file).splitlines()) if line] if file else None
 
 
 @main.command()
@@ -174,7 +171,8 @@ def view(**options: Any) -> None:
 @click.argument("store")
 @click.option("--format", required=True, type=click.Choice(list(FORMATS)))
 @click.option("-o", "--output", "out", required=True, metavar="DIR")
-@click.option("--ids", metavar="FILE", help="Export only these ids, one a line, in this order.")
+@click.option("--ids", metavar="FILE", help="Only these, in order: a list or an annotation file.")
+@column_options
 @click.option("--split", metavar="NAME", help="The split in the files' names, such as val.")
 @click.option("--array", metavar="NAME", help="npy: the array, such as embedding/features.")
 @click.option("--query", metavar="TEXT", help="clips: cut search hits, not relation spans.")
@@ -190,7 +188,7 @@ def export(ids: str | None, **options: Any) -> None:
     from .exports.export import export
 
     given = {name: value for name, value in options.items() if value != ()}
-    done = export(ids=_read_ids(ids), **given)
+    done = export(ids=read_ids(ids, options["store"]), **given)
     failed = f"; failed: {len(done.failures):,}" * bool(done.failures)
     click.echo(f"Wrote {options['out']}; videos exported: {done.videos:,}{failed}.")
     _list(done.failures)

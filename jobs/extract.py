@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import logging
-import os
+import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from ..manifests.columns.options import Column, Columns
 from ..manifests.contents import content_of
-from ..manifests.corpus import read_corpus
 from ..manifests.errors import ManifestError
 from ..manifests.etags import etags
 from ..manifests.locations import map_files
@@ -19,17 +18,17 @@ from ..pipeline.errors import RecipeError
 from ..pipeline.execution.worker import Job
 from ..pipeline.planning.footage import fingerprint, source_of
 from ..pipeline.planning.kinds import importable
-from ..pipeline.planning.plan import Plan, Shard, Task, make_plan
-from ..pipeline.planning.recipe import RecipeSource, load_recipe, stage_names
-from ..store.errors import ChangedError
-from ..store.format.catalogue import Catalogue, check_target
+from ..pipeline.planning.plan import Plan, Shard, Task
+from ..pipeline.planning.recipe import RecipeSource
+from ..store.format.catalogue import Catalogue
 from ..store.format.files import folder_at
-from ..store.format.listing import committed_so_far
-from ..store.format.parts import VIDEOS
-from ..store.format.snapshot import Snapshot
-from ..store.format.spec import FRAMES, Fingerprint
+from ..store.format.spec import Fingerprint
 from ..store.writer import Writer, adopt, new_job, settle
 from .interrupts import deferred_signals
+from .opening import describe_device, describe_models, describe_work
+from .outcome import Outcome
+from .planning import Location, plan_run
+from .progress import LINE_SECONDS, Progress, say, ticking
 from .runners.local import LocalRunner
 
 if TYPE_CHECKING:
@@ -37,15 +36,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-Location = str | os.PathLike[str]
-Start = Callable[[ExitStack, Job, Plan], "LocalRunner | RayRunner"]
-
-
-@dataclass
-class Outcome:
-    extracted: int = 0
-    complete: int = 0  # videos that the store already had
-    failures: dict[str, str] = field(default_factory=dict)  # id: cause
+Start = Callable[[ExitStack, Job, Plan], tuple["LocalRunner | RayRunner", str]]
 
 
 def extract(
@@ -57,7 +48,13 @@ def extract(
     only: str | Collection[str] = (),
     redo: str | Collection[str] = (),
     videos: Location | None = None,
-    id_column: str | None = None,
+    id_column: Column = None,
+    start_column: Column = None,
+    end_column: Column = None,
+    duration_column: Column = None,
+    duration: float | None = None,
+    time_unit: str | None = None,
+    whole_files: bool = False,
     same_footage: bool = False,
     shard: tuple[int, int] = (0, 1),
     device: str | None = None,
@@ -77,9 +74,14 @@ def extract(
         raise RecipeError("deadline must be above 0 seconds, and commit_every at least 0")
     if any(count is not None and count < 1 for count in (worker_cores, max_workers)):
         raise RecipeError("worker_cores and max_workers must be at least 1")
+    times = start_column, end_column, duration_column, duration, time_unit, whole_files
+    corpus, began = (videos, Columns(id_column, *times), same_footage, shard), time.monotonic()
     with importable(recipe):
-        corpus = videos, id_column, same_footage, shard
-        plan = plan_run(source, store, recipe, settings, only, redo, *corpus)
+        with ticking("Planning", LINE_SECONDS):
+            plan = plan_run(source, store, recipe, settings, only, redo, *corpus, say=say)
+        planning = time.monotonic() - began
+        if plan.tasks or plan.missing or plan.unread:
+            say(*plan.understood)
         for notice in plan.notices:
             log.warning(notice)
         stages, reading = (
@@ -89,27 +91,31 @@ def extract(
         address = folder_at(store).address
         job = Job(address, new_job(), stages, *reading, plan.proposal, deadline, commit_every)
         start = partial(_start, device, ray, worker_cores, max_workers)
-        return _run(job, plan, Shard(*shard), start, verbose)
+        outcome = _run(job, plan, Shard(*shard), start, verbose)
+    outcome.spent["planning"], outcome.seconds = planning, time.monotonic() - began
+    return outcome
 
 
 def _run(job: Job, plan: Plan, shard: Shard, start: Start, verbose: bool) -> Outcome:
     folder = folder_at(job.store)
-    outcome = Outcome(0, plan.complete, {id: cause for id, _, cause in plan.missing})
+    outcome = Outcome(0, plan.complete, {id: cause for id, _, cause in plan.missing} | plan.unread)
     with ExitStack() as stack:
         # The store changes only once the networks have loaded, so a bad checkpoint costs nothing.
-        runner = start(stack, job, plan) if plan.tasks else None
+        began = time.monotonic()
+        runner, where = start(stack, job, plan) if plan.tasks else (None, None)
+        outcome.spent = {"loading": time.monotonic() - began} if runner else {}
         if not plan.provisional:
             adopt(folder, plan.proposal)
         writer = Writer(folder, plan.proposal, job.name)
         _update_tables(writer, plan)
         if runner:
-            from .progress import Progress
-
             with deferred_signals() as stop, closing(runner):
                 with closing(Progress(len(plan.tasks), verbose)) as progress:
                     for report in runner.run(plan.tasks, stop):
                         progress.update(report)
                 outcome.failures |= progress.failures
+                outcome.spent |= progress.spent
+                outcome.device = " and ".join(progress.devices) or where
                 outcome.extracted = sum(
                     task.entry.id not in outcome.failures for task in plan.tasks
                 )
@@ -122,36 +128,6 @@ def _run(job: Job, plan: Plan, shard: Shard, start: Start, verbose: bool) -> Out
     return outcome
 
 
-def plan_run(
-    source: Location | Sequence[Location],
-    store: Location,
-    recipe: RecipeSource | None = None,
-    settings: Mapping[str, Any] | None = None,
-    only: str | Collection[str] = (),
-    redo: str | Collection[str] = (),
-    videos: Location | None = None,
-    id_column: str | None = None,
-    same_footage: bool = False,
-    shard: tuple[int, int] = (0, 1),
-    fetch_weights: bool = True,
-) -> Plan:
-    sources = [str(source)] if isinstance(source, str | os.PathLike) else list(map(str, source))
-    folder = folder_at(store)
-    # Videos are listed after the stages, so until then the store's recipe may be half written.
-    is_set_up = check_target(folder) and committed_so_far(folder, [VIDEOS, FRAMES])
-    catalogue = Catalogue(folder, may_be_new=True)
-    if not (sources or catalogue.version):
-        raise RecipeError(f"name a source: there is no store at {folder.url} to take videos from")
-    asked = load_recipe(recipe, settings, only, catalogue.specs, inherit=bool(is_set_up))
-    corpus = read_corpus(sources, str(videos) if videos else None, id_column) if sources else None
-    for _ in range(4):  # other tasks of an array may be folding what this one is about to read
-        with suppress(FileNotFoundError):
-            snapshot = Snapshot(folder, may_be_new=True)
-            options = stage_names(redo), Shard(*shard), same_footage, fetch_weights
-            return make_plan(corpus, asked, snapshot, *options)
-    raise ChangedError(f"the parts of {folder.url} keep being removed while they are read")
-
-
 def _start(
     device: str | None,
     ray: str | None,
@@ -160,18 +136,26 @@ def _start(
     stack: ExitStack,
     job: Job,
     plan: Plan,
-) -> LocalRunner | RayRunner:
+) -> tuple[LocalRunner | RayRunner, str]:
+    """A runner with its networks loaded, and where it runs."""
+    say(describe_work(plan))
     most = min(len(plan.tasks), max_workers or len(plan.tasks))
-    if not ray and device in (None, "cuda") and most > 1 and _several_gpus(job):
-        ray = "local"
-    if not ray:
-        return stack.enter_context(closing(LocalRunner(job, device)))
-    from .runners.ray_session import ray_session
+    with ticking("Starting"):
+        if not ray and device in (None, "cuda") and most > 1 and _several_gpus(job):
+            ray = "local"
+        where = f"Ray ({ray})" if ray else describe_device(job, device)
+    models = describe_models(job)
+    say(f"Running on {where}" + f"; loading {models}" * bool(models))
+    with ticking("Loading"):
+        if not ray:
+            return stack.enter_context(closing(LocalRunner(job, device))), where
+        from .runners.ray_session import ray_session
 
-    stack.enter_context(ray_session(ray))
-    from .runners.ray_actors import RayRunner
+        stack.enter_context(ray_session(ray))
+        from .runners.ray_actors import RayRunner
 
-    return stack.enter_context(closing(RayRunner(job, device, cores, most, ray == "local")))
+        runner = RayRunner(job, device, cores, most, ray == "local")
+        return stack.enter_context(closing(runner)), where
 
 
 def _several_gpus(job: Job) -> bool:

@@ -1,14 +1,19 @@
 """The options of `vidgraph extract` and `vidgraph download`."""
 
+import json
 import re
 import sys
 import tomllib
 from collections.abc import Callable
+from contextlib import nullcontext, redirect_stdout
+from dataclasses import asdict
+from inspect import signature
 from typing import Any
 
 import click
 
 from ..redaction import redact
+from .column_options import column_options, given_columns
 
 
 def _settings(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
@@ -18,7 +23,7 @@ def _settings(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> 
             raise click.BadParameter(f"{key!r} is not KEY=VALUE")
         try:
             settings[key.strip()] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
+        except (ValueError, RecursionError):
             settings[key.strip()] = text or None  # a bare word needs no quotes
     return settings
 
@@ -59,7 +64,7 @@ def recipe_options(command: Callable[..., None]) -> Callable[..., None]:
 @recipe_options
 @click.option("--redo", default="", metavar="STAGE,...", help="Let changed settings replace these.")
 @click.option("--videos", metavar="DIR", help="Where the ids of an annotation file are found.")
-@click.option("--id-column", metavar="NAME", help="The column or key that holds those ids.")
+@column_options
 @click.option("--same-footage", is_flag=True, help="Trust files that the store has no hash of.")
 @click.option("--device", metavar="DEVICE", help="cpu, cuda or cuda:N. Default: all GPUs, or cpu.")
 @click.option("--ray", metavar="local|ADDRESS", help="Run on Ray: a private one, or a cluster.")
@@ -84,53 +89,47 @@ def recipe_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--page", metavar="FILE", help="Then write the viewer page of a few videos.")
 @click.option("-v", "--verbose", is_flag=True, callback=_remember, help="Show tracebacks.")
 @click.option("--dry-run", is_flag=True, help="Report the work left; write and load nothing.")
-def extract(dry_run: bool, page: str | None, allow_failures: bool, **options: Any) -> None:
+@click.option("--json", "as_json", is_flag=True, help="Print the outcome as JSON.")
+def extract(
+    dry_run: bool, as_json: bool, page: str | None, allow_failures: bool, **options: Any
+) -> None:
     """Extract from folders, files or manifests whatever the store still lacks.
 
     With no SOURCE, take the videos that the store already has.
     """
-    if dry_run:
-        from .dry_run import describe_run
+    # What a user's stage prints must not spoil the JSON.
+    with redirect_stdout(sys.stderr) if as_json else nullcontext():
+        facts, text = _dry_run(options) if dry_run else _run(options, page)
+    click.echo(json.dumps(facts, indent=2) if as_json else text)
+    # A shard may hold only bad videos, but if a whole corpus does, the job has failed.
+    is_usable = facts.get("extracted") or facts["complete"] or options["shard"][1] > 1
+    sys.exit(1 if facts.get("failures") and not (allow_failures and is_usable) else 0)
 
-        for running_only in [
-            "device",
-            "ray",
-            "worker_cores",
-            "max_workers",
-            "commit_every",
-            "verbose",
-        ]:
-            del options[running_only]
-        return click.echo(describe_run(**options))
 
-    from ..store.maintenance.summary import describe, summarise
-    from ..store.reader import open as open_store
+def _run(options: dict[str, Any], page: str | None) -> tuple[dict[str, Any], str]:
     from .extract import extract
+    from .outcome import describe_outcome
 
-    outcome = extract(**options)
-    store = open_store(options["store"])
-    click.echo(describe(summarise(store)))
-    click.echo(
-        f"\nThis run: {outcome.extracted:,} extracted, {outcome.complete:,} already done,"
-        f" {len(outcome.failures):,} failed."
-    )
-    for video_id, cause in list(outcome.failures.items())[:20]:
-        click.echo(f"  {video_id}: {cause}")
-    if len(store):
-        click.echo(
-            "\nRead it with:\n\n    import vidgraph\n"
-            f"    store = vidgraph.open({redact(options['store'])!r})\n"
-            "    video = store[store.ids[0]]\n"
-            "    print({name: array.shape for name, array in video.items()})"
-        )
-    if len(store) and page:
+    outcome, store = extract(**options, **given_columns()), options["store"]
+    if page := page if outcome.extracted or outcome.complete else None:
         from .view import view
 
-        view(options["store"], page, count=4)
-        click.echo(f"\nOpen {page} in a browser to see what was found.")
-    # A shard may hold only bad videos, but if a whole corpus does, the job has failed.
-    is_usable = outcome.extracted or outcome.complete or options["shard"][1] > 1
-    sys.exit(1 if outcome.failures and not (allow_failures and is_usable) else 0)
+        view(store, page, count=4)
+    facts = {"store": redact(store), **asdict(outcome), "page": page}
+    return facts, describe_outcome(outcome, store, page)
+
+
+def _dry_run(options: dict[str, Any]) -> tuple[dict[str, Any], str]:
+    from ..manifests.columns.options import Columns
+    from ..pipeline.planning.kinds import importable
+    from .dry_run import forecast
+    from .planning import plan_run
+
+    planning = {name: options[name] for name in signature(plan_run).parameters if name in options}
+    with importable(options["recipe"]):
+        plan = plan_run(**planning, columns=Columns(**given_columns()), fetch_weights=False)
+        found = forecast(plan, options["deadline"])
+    return asdict(found), redact(found.describe())
 
 
 @click.command()

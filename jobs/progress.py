@@ -1,69 +1,112 @@
-"""Counting finished videos, as a bar on a terminal and as plain lines in a log."""
+"""Showing that a run is alive, on standard error: bars on a terminal, and plain lines in a log."""
 
 import logging
 import sys
-import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Event, Thread
+from time import monotonic
 
 from tqdm import tqdm
 
 from ..pipeline.execution.worker import Report
+from ..redaction import redact
+from ..store.maintenance.summary import printable
+from .outcome import format_seconds
 
 log = logging.getLogger(__name__)
 
-LINE_SECONDS = 30
-COUNTS = "{n_fmt}/{total_fmt} videos, {rate_noinv_fmt}, {remaining} left{postfix}"
+FIRST_LINE_SECONDS, LINE_SECONDS = 10, 30
+SHOWN_FAILURES = 5  # as they happen; the store has them all
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        tqdm.write(printable(redact(line)), file=sys.stderr)
+    sys.stderr.flush()
+
+
+@contextmanager
+def ticking(doing: str, line_seconds: float = FIRST_LINE_SECONDS) -> Iterator[None]:
+    """Count the seconds of a step whose end cannot be foreseen."""
+    done, began = Event(), monotonic()
+    # With `disable=None` there is a bar only if standard error is a terminal.
+    bar = tqdm(bar_format=f"{doing}... {{elapsed}}", leave=False, delay=0.5, disable=None)
+
+    def tick() -> None:
+        pause = line_seconds if bar.disable else 0.5
+        while not done.wait(pause):
+            if bar.disable:
+                say(f"{doing}: {format_seconds(monotonic() - began)} so far")
+                pause = min(2 * pause, 10 * LINE_SECONDS)
+            bar.update(0)
+
+    thread = Thread(target=tick, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+        bar.close()
 
 
 class Progress:
     def __init__(self, total: int, verbose: bool = False) -> None:
-        self._verbose = verbose
         self.failures: dict[str, str] = {}
-        self._total, self._seen = total, set[str]()
-        self._started = self._last_line = time.monotonic()
+        self.spent = Counter[str]()  # seconds
+        self.devices: dict[str, None] = {}
+        self._verbose, self._total, self._seen = verbose, total, set[str]()
+        self._begun: dict[str, tuple[float, float]] = {}  # id: since when, and the share done
+        self._started = monotonic()
+        self._next_line = self._started + FIRST_LINE_SECONDS
         self._bar = tqdm(
             total=total,
-            unit=" videos",
-            bar_format="{percentage:3.0f}%|{bar}| " + COUNTS,
-            postfix="0 failed",
-            smoothing=0,
-            disable=None,  # unless standard error is a terminal
+            bar_format="{percentage:3.0f}%|{bar:20}| {desc}",
+            miniters=0,
+            leave=False,
+            disable=None,
         )
-
-    @property
-    def finished(self) -> int:
-        return len(self._seen)
 
     def update(self, report: Report) -> None:
         """A video may come twice, if its first worker died before committing it."""
-        before = self.finished
+        now = monotonic()
+        self.spent.update(report.seconds)
+        self.devices |= {report.device: None} if report.device else {}
         self._seen.update(report.finished)
-        for video_id, cause in report.finished.items():
+        for id, share in report.progress.items():
+            if id not in self._seen:
+                self._begun[id] = self._begun.get(id, (now,))[0], share
+        for id, cause in report.finished.items():
+            self._begun.pop(id, None)
             if cause is None:
-                self.failures.pop(video_id, None)
-            else:
-                self.failures[video_id] = cause
+                self.failures.pop(id, None)
+                continue
+            self.failures[id] = cause
+            if self._verbose or len(self.failures) <= SHOWN_FAILURES:
                 with tqdm.external_write_mode(file=sys.stderr):
-                    log.warning("%s failed: %s", video_id, cause)
-                    if self._verbose and video_id in report.tracebacks:
-                        log.warning("%s", report.tracebacks[video_id])
-        self._bar.set_postfix_str(f"{len(self.failures)} failed", refresh=False)
-        self._bar.update(self.finished - before)
-        if time.monotonic() - self._last_line >= LINE_SECONDS:
-            self._line()
+                    log.warning("%s failed: %s", printable(id), printable(cause))
+                    if self._verbose and id in report.tracebacks:
+                        log.warning("%s", report.tracebacks[id])
+        done = min(self._total, len(self._seen) + sum(share for _, share in self._begun.values()))
+        if not self._bar.disable:
+            self._bar.set_description_str(self._status(done, now), refresh=False)
+            self._bar.update(done - self._bar.n)
+        elif now >= self._next_line:
+            self._next_line = now + LINE_SECONDS
+            say(self._status(done, now))
 
     def close(self) -> None:
-        self._line()
         self._bar.close()
 
-    def _line(self) -> None:
-        self._last_line = time.monotonic()
-        if self._bar.disable:
-            line = tqdm.format_meter(
-                self.finished,
-                self._total,
-                self._last_line - self._started,
-                unit=" videos",
-                bar_format=COUNTS,
-                postfix=f"{len(self.failures)} failed",
-            )
-            print(line, file=sys.stderr, flush=True)
+    def _status(self, done: float, now: float) -> str:
+        parts = [f"{len(self._seen):,}/{self._total:,} videos"]
+        parts += [f"{len(self.failures):,} failed"] * bool(self.failures)
+        if done:
+            left = (now - self._started) * (self._total - done) / done
+            parts.append(f"{format_seconds(left)} left")
+        if self._begun:
+            id, (since, share) = next(iter(self._begun.items()))
+            parts += [f"{share:.0%} of {printable(id)}"] * (now - since > 2)
+        return ", ".join(parts)

@@ -10,6 +10,7 @@ from ..manifests.matching import Library
 from ..pipeline.read_frames import open_stored
 from ..pipeline.video.reader import Pixels, Renumbered
 from ..store.format.files import Url
+from ..store.matcher import match_ids
 from ..store.reader import Record, Store
 from ..store.viewer import notebook
 from ..store.viewer.page import COUNT, write_page
@@ -30,6 +31,7 @@ def view(
     """
     opened = store if isinstance(store, Store) else Store(store)
     library = Library(os.fspath(videos)) if videos else None
+    ids = match_ids(opened, ids)
     return write_page(opened, out, partial(decode, library=library), ids, count, hits)
 
 

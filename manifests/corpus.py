@@ -1,51 +1,91 @@
 """From what the user names on the command line to the list of videos."""
 
+# ruff: noqa: PTH112
+
+import os
 from collections.abc import Iterable, Sequence
 
+from ..names import IMAGE_SUFFIXES, split_suffix
+from .columns.options import Columns
 from .entry import Entry
 from .errors import ManifestError
-from .folders import find_media, stem_of
+from .fitting import FrameTimes
+from .folders import Census, find_media, stem_of
+from .formats.reading import MANIFEST_SUFFIXES, UNREAD_SUFFIXES
 from .locations import absolute, is_folder, suffix_of
-from .manifest import read_manifest
+from .manifest import Manifest
 from .matching import Library
-from .tables import MANIFEST_SUFFIXES
 
-_OTHER_TABLES = {".ods", ".parquet", ".pkl", ".xls", ".xlsx", ".yaml", ".yml"}
+_DESCRIBED = 3  # manifests
+
+
+class Corpus(list[Entry]):
+    """The entries, and how the sources were understood."""
+
+    def __init__(self) -> None:
+        self.census = Census()
+        self.manifests: list[str] = []  # how each was read
+        self.unread: dict[str, str] = {}  # by id, why a row has no entry
+
+    def describe(self) -> list[str]:
+        others = len(self.manifests) - _DESCRIBED
+        more = [f"and {others:,} more manifest{'s' * (others > 1)}"] * (others > 0)
+        found, *passed_over = self.census.lines() if self else ["no file"]
+        return [f"Found {found}", *self.manifests[:_DESCRIBED], *more, *passed_over]
 
 
 def read_corpus(
-    sources: Sequence[str], videos: str | None = None, id_column: str | None = None
-) -> list[Entry]:
+    sources: Sequence[str],
+    videos: str | None = None,
+    columns: Columns = Columns(),  # noqa: B008 (immutable)
+    frame_times: FrameTimes = lambda path: f"{path}: it was not opened",
+) -> Corpus:
     """The videos of folders, files and manifests, each once, in a stable order.
 
     With `videos`, the ids or paths of a manifest are matched to the files anywhere under that
     folder. A row whose file is missing stays in; a source that is missing is a ManifestError.
     """
     library = Library(str(videos)) if videos else None
-    corpus: dict[str, Entry] = {}
+    corpus, by_id = Corpus(), dict[str, Entry]()
     for source in sources:
-        entries = _read_source(absolute(str(source)), library, id_column)
-        empty = True
+        location, unread = absolute(str(source)), {}
+        entries: Iterable[Entry]
+        if is_searched := is_folder(location):
+            entries = find_media(location, corpus.census)
+        elif suffix_of(location) in MANIFEST_SUFFIXES | UNREAD_SUFFIXES:
+            manifest = Manifest(location, library, columns, frame_times)
+            entries, unread = manifest.entries, manifest.unread
+            corpus.manifests.append(manifest.describe())
+        else:
+            entries = [Entry(stem_of(location), location)]
+        corpus.unread |= unread
+        empty = not unread
         for entry in entries:
             empty = False
-            if (first := corpus.setdefault(entry.id, entry)) != entry:
+            if (first := by_id.setdefault(entry.id, entry)) is entry:
+                corpus.append(entry)
+                if not is_searched:
+                    _count(corpus.census, entry.path)
+            elif first != entry:
                 raise ManifestError(
                     f"two videos have the id {entry.id!r}: {_describe(first)} and "
                     f"{_describe(entry)}. Rename one, or give them different ids in a manifest"
                 )
         if empty:
             raise ManifestError(f"{source}: no videos or images were found in it")
-    return list(corpus.values())
+    if (columns.states_times or columns.time_unit) and not corpus.manifests:
+        raise ManifestError("options for times need a manifest, and no source is one")
+    return corpus
 
 
-def _read_source(location: str, library: Library | None, id_column: str | None) -> Iterable[Entry]:
-    if is_folder(location):
-        return find_media(location)
-    if suffix_of(location) in MANIFEST_SUFFIXES:
-        return read_manifest(location, library, id_column)
-    if suffix_of(location) in _OTHER_TABLES:
-        raise ManifestError(f"{location}: save this manifest as CSV, TSV, JSON or JSON Lines")
-    return [Entry(stem_of(location), location)]
+def _count(census: Census, path: str) -> None:
+    suffix = split_suffix(path)[1]
+    if suffix in IMAGE_SUFFIXES:
+        census.stills += 1
+    elif not suffix and os.path.isdir(path):
+        census.frame_folders += 1
+    else:
+        census.videos += 1
 
 
 def _describe(entry: Entry) -> str:

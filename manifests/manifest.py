@@ -6,172 +6,161 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterator
 
-from ..names import MEDIA_SUFFIXES
+from ..names import MEDIA_SUFFIXES, cut_endings, segment_ending
+from .columns.layout import Layout
+from .columns.options import Columns
+from .columns.recognition import WHOLE
 from .entry import Entry
 from .errors import ManifestError
+from .fitting import FrameTimes, Lengths, from_frames, misfits, without_upload_times
 from .folders import stem_of
-from .locations import absolute, is_url, suffix_of
-from .matching import Library, is_original
-from .tables import Table, column_key, read_table
-from .times import BLANKS, seconds
+from .formats.reading import text_in
+from .locations import absolute, folder_of, is_url, name_of, suffix_of
+from .matching import Library
+from .series import frame_files
+from .times import BLANKS, SECONDS
 
-# Column keys, the likeliest first. TGIF-QA's vid_id and MSR-VTT's id are row numbers, not files.
-_PATHS = ("path", "videopath", "filepath", "filename", "file", "imagepath")
-_VIDEOS = (
-    "videoid", "video", "youtubeid", "ytid", "gifname", "videoname", "vidname", "vid", "clipid",
-    "imageid", "image", "id", "name",
-)  # fmt: skip
-_IDS = ("id", "videoid", "clipid")
-_STARTS = ("start", "starts", "startsec", "startseconds", "starttime", "timestart")
-_ENDS = ("end", "ends", "endsec", "endseconds", "endtime", "timeend")
-# Under these names Kinetics, MSR-VTT and AudioSet give a clip's place in the YouTube upload.
-_UPLOAD_TIMES = {*_STARTS[3:], *_ENDS[3:]}
 _CUT = re.compile(r"(_\d{6}_\d{6})(\.\w+)?$")
 
 
-def read_manifest(location: str, library: Library | None, id_column: str | None) -> list[Entry]:
-    """One entry for each distinct row. With a `library`, files are looked up in it by name."""
-    wanted = [column_key(id_column)] if id_column else []
-    table = read_table(location, {*_PATHS, *_VIDEOS, *wanted, *_STARTS, *_ENDS})
-    keys = [column_key(name) for name in table.columns]
+class Manifest:
+    """`entries` has one for each distinct row. With a `library`, files are looked up by name."""
 
-    def column(names: Sequence[str]) -> int | None:
-        name = next((name for name in names if name in keys), None)
-        if name and keys.count(name) > 1:
-            raise ManifestError(f"{location}: two columns are called {name}")
-        return keys.index(name) if name else None
-
-    listed = f"its columns are {', '.join(filter(None, table.columns))}"
-    if wanted and column(wanted) is None:
-        raise ManifestError(f"{location}: there is no column {id_column!r}; {listed}")
-    file, name = column(_PATHS), column(wanted or _IDS)
-    has_paths = file is not None
-    if file is None:
-        file, name = column(wanted or _VIDEOS), None
-    if file is None:
-        raise ManifestError(
-            f"{location}: there is no path column; {listed}. For an annotation file, give "
-            "--videos DIR and --id-column NAME"
+    def __init__(
+        self, location: str, library: Library | None, columns: Columns, frame_times: FrameTimes
+    ) -> None:
+        self._library, self._base = library, folder_of(location)
+        self._layout = Layout(
+            location, text_in(location), columns, self._is_video, self._frame_count
         )
-    start, end = column(_STARTS), column(_ENDS)
-    upload_times = not has_paths and any(
-        keys[time] in _UPLOAD_TIMES for time in (start, end) if time is not None
-    )
-    columns = file, name, start, end, column(["boxes"])
-    named: dict[Entry, bool] = dict(_entries(location, table, columns, library, has_paths))
-    entries = _name_segments(named)
-    if upload_times:
-        return _drop_times_of_cut_clips(entries)
-    return [_whole(entry) if _is_named_as_cut(entry) else entry for entry in entries]
+        self._rows = 0
+        self._cuts: set[Entry] = set()  # whose files are named after their times
+        self.unread: dict[str, str] = {}  # by id, why a segment in frames has no times
+        self.entries = _with_distinct_ids(dict(self._read_rows()), self._cuts)
+        if self._layout.counts_frames:
+            converted = list(from_frames(self.entries, frame_times))
+            self.entries = [each for each in converted if isinstance(each, Entry)]
+            self.unread = dict(each for each in converted if not isinstance(each, Entry))
+        self._used_whole = len(self._cuts)
+        if self._layout.segments.times:
+            self._fit_to_files(Lengths(frame_times))
 
+    def describe(self) -> str:
+        rows = f"{self._rows:,} row{'s' * (self._rows != 1)}"
+        cut = f". Files that are cut already, and so used whole: {self._used_whole:,}"
+        name = name_of(self._layout.location)
+        return f"{name}, {rows}: {self._layout.describe()}{cut * bool(self._used_whole)}"
 
-def _entries(
-    location: str,
-    table: Table,
-    columns: Sequence[int | None],
-    library: Library | None,
-    has_paths: bool,
-) -> Iterator[tuple[Entry, bool]]:
-    """Each row's entry, and whether the row gave its id."""
-    base = location.rpartition("/")[0] or "/"
-    for number, cells in table.rows:
-        key, name, first, last, boxes = ["" if at is None else cells[at] for at in columns]
+    def _located(self, cell: str) -> str | None:
+        cell = _with_slashes(cell, self._base)
+        if self._library:
+            return self._library.find(cell)
+        return path if os.path.exists(path := absolute(cell, self._base)) else None
+
+    def _is_video(self, cell: str) -> bool:
         try:
-            if not key:
-                raise ValueError(f"the {table.columns[columns[0] or 0]} is empty")
-            if "\\" in key:
-                key = _with_slashes(key, base)
-            start, end = seconds(first), seconds(last)
-            if end is not None and end <= (start or 0):
-                raise ValueError(f"the end, {last}, is not after the start, {first or 0}")
-            if library:
-                path = _look_up(library, key, start, end)
-            elif has_paths or suffix_of(key) in MEDIA_SUFFIXES:
-                path = absolute(key, base)
-            else:
-                raise ValueError(
-                    f"{key!r} is an id, not a file; give the folder of the files with --videos DIR"
-                )
-            # Annotations of other kinds keep lists of coordinates under this name.
-            has_boxes = boxes.lower() not in BLANKS and not boxes.startswith(("[", "{"))
-            boxes_path = absolute(_with_slashes(boxes, base), base) if has_boxes else None
-        except ValueError as error:
-            raise ManifestError(f"{location}, {table.unit} {number}: {error}") from error
-        is_id = not has_paths and suffix_of(key) not in MEDIA_SUFFIXES
-        id = name or (key if is_id else stem_of(key if library else path))
-        yield Entry(id, path, start, end, boxes_path), bool(name)
+            return bool(cell.strip("./~") and self._located(cell))
+        except ValueError:  # it names several
+            return "\0" not in cell
+
+    def _frame_count(self, cell: str) -> int | None:
+        try:
+            path = self._located(cell)
+            return (
+                len(frame_files(path)) if path and suffix_of(path) not in MEDIA_SUFFIXES else None
+            )
+        except (OSError, ValueError):
+            return None
+
+    def _read_rows(self) -> Iterator[tuple[Entry, bool]]:
+        """Each row's entry, and whether the row gave its id."""
+        library, base, has_paths = self._library, self._base, self._layout.ids.has_paths
+        for number, key, name, start, end, boxes in self._layout.rows():
+            self._rows += 1
+            try:
+                if "\\" in key:
+                    key = _with_slashes(key, base)
+                is_id = not has_paths and suffix_of(key) not in MEDIA_SUFFIXES
+                if library:
+                    path, is_cut = _look_up(library, key, start or 0, end)
+                elif is_id and not is_url(key):
+                    raise ValueError(
+                        f"{key!r} is an id, not a file; give the folder of the files with "
+                        "--videos DIR"
+                    )
+                else:
+                    path, is_cut = absolute(key, base), False
+                # Annotations of other kinds keep lists of coordinates under this name.
+                has_boxes = boxes and boxes.lower() not in BLANKS and boxes[0] not in "[{"
+                boxes_path = absolute(_with_slashes(boxes, base), base) if has_boxes else None
+            except ValueError as error:
+                raise self._layout.fault(number, error) from error
+            id = name or (key if is_id and not is_url(key) else stem_of(key if library else path))
+            entry = Entry(id, path, start, end, boxes_path)
+            if end and (is_cut or _is_named_as_cut(path, start or 0, end)):
+                self._cuts.add(entry)
+            yield entry, bool(name)
+
+    def _fit_to_files(self, lengths: Lengths) -> None:
+        layout, segments = self._layout, self._layout.segments
+        stated = layout.given.states_times
+        # Under a bare `start` and `end`, or beside a path, times are those of the file itself.
+        if stated or not (layout.ids.has_paths or segments.is_bare):
+            before, self.entries = self.entries, without_upload_times(self.entries, lengths)
+            self._used_whole += sum(a is not b for a, b in zip(before, self.entries, strict=True))
+        if layout.given.time_unit:
+            return  # The user has vouched for the times, so a row that does not fit fails alone.
+        cells = [cell for time in segments.times for cell in layout.table.values(time.place)]
+        unit_is_open = "".join(cells).isdecimal() and not any(
+            t.heading.unit for t in segments.times
+        )
+        if fault := misfits(self.entries, lengths, unit_is_open):
+            raise ManifestError(
+                f"{layout.location}: {fault}. If the times are not in {segments.units[0]}, give "
+                "--time-unit ms, frames or another; if they are, --time-unit "
+                f"{'s' if segments.units[0] == SECONDS else segments.units[0]} lets such rows fail "
+                f"alone. If the files are cut already, give {WHOLE}"
+            )
 
 
 def _with_slashes(path: str, base: str) -> str:
     """Manifests written on Windows separate folders with backslashes."""
-    return path if os.path.exists(absolute(path, base)) else path.replace("\\", "/")
+    if "\\" not in path or os.path.exists(absolute(path, base)):
+        return path
+    return path.replace("\\", "/")
 
 
-def _look_up(library: Library, key: str, start: float | None, end: float | None) -> str:
+def _look_up(library: Library, key: str, start: float, end: float | None) -> tuple[str, bool]:
+    """A row's file, and whether its name says that it was cut at these times."""
     if is_url(key) or (key.startswith("/") and os.path.exists(key)):
-        return absolute(key)
-    if start is not None and end is not None:
-        cut = library.find(key + _cut_ending(start, end))
-        if cut:
-            return cut
-    found = library.find(key)
-    # Another cut of the same upload is another clip.
-    other_cut = found and end is not None and _is_cut(found) and not _is_cut(key)
-    return found if found and not other_cut else absolute(key, library.folder)
+        return absolute(key), False
+    found, is_cut = library.find_segment(key, start, end) if end else (library.find(key), False)
+    return found or absolute(key, library.folder), is_cut
 
 
-def _cut_ending(start: float, end: float) -> str:
-    """The `_000017_000027` that ends the name of a clip cut from a longer upload."""
-    return f"_{int(start):06d}_{int(end):06d}"
+def _is_named_as_cut(path: str, start: float, end: float) -> bool:
+    cut = _CUT.search(path)
+    return cut is not None and cut[1] == cut_endings(start, end)[0]
 
 
-def _is_cut(path: str) -> bool:
-    return _CUT.search(path) is not None
-
-
-def _is_named_as_cut(entry: Entry) -> bool:
-    cut = _CUT.search(entry.path) if entry.end else None
-    return cut is not None and cut[1] == _cut_ending(entry.start or 0, entry.end or 0)
-
-
-def _whole(entry: Entry) -> Entry:
-    return entry._replace(start=None, end=None)
-
-
-def _name_segments(named: dict[Entry, bool]) -> list[Entry]:
-    """Tell apart several segments of one video that were given no ids, by their times."""
+def _with_distinct_ids(named: dict[Entry, bool], cuts: set[Entry]) -> list[Entry]:
+    """Rows that were given no ids and would share one are told apart by extension and by times."""
     uses = Counter(entry.id for entry, given in named.items() if not given)
-    return [
-        entry._replace(id=f"{entry.id}_{entry.start or 0:.12g}_{_end_name(entry.end)}")
-        if not given and uses[entry.id] > 1 and (entry.start, entry.end) != (None, None)
-        else entry
-        for entry, given in named.items()
-    ]
+    if not cuts and uses.total() == len(uses):
+        return list(named)
+    suffixes: dict[tuple[str, str], set[str]] = {}
+    for entry, given in named.items():
+        if not given and uses[entry.id] > 1:
+            place = entry.id, entry.path.rpartition(".")[0]
+            suffixes.setdefault(place, set()).add(suffix_of(entry.path))
 
+    def distinct(entry: Entry, given: bool) -> Entry:
+        id, path, start, end, boxes = entry
+        if not given and uses[id] > 1:
+            id += suffix_of(path) * (len(suffixes[id, path.rpartition(".")[0]]) > 1)
+            id += segment_ending(start, end) * ((start, end) != (None, None))
+        return Entry(id, path, *((None, None) if entry in cuts else (start, end)), boxes)
 
-def _end_name(end: float | None) -> str:
-    return "end" if end is None else f"{end:.12g}"
-
-
-def _drop_times_of_cut_clips(entries: list[Entry]) -> list[Entry]:
-    """Times in the upload apply only to files that are whole uploads."""
-
-    def original(entry: Entry) -> bool | None:
-        if entry.end is None or _is_cut(entry.path):
-            return None
-        return is_original(entry.path, entry.start or 0, entry.end)
-
-    # Opening every file of a large corpus takes minutes, so that is done only if a sample differs.
-    stride = max(1, len(entries) // 64)
-    spread = (entry for first in range(stride) for entry in entries[first::stride])
-    verdicts = set(islice((v for v in map(original, islice(spread, 4096)) if v is not None), 64))
-
-    def keeps_times(entry: Entry) -> bool:
-        if True not in verdicts or _is_cut(entry.path):
-            return False
-        return False not in verdicts or bool(original(entry))
-
-    return [e if keeps_times(e) else _whole(e) for e in entries]
+    return [distinct(entry, given) for entry, given in named.items()]

@@ -6,6 +6,7 @@ import numpy as np
 
 from .errors import StoreError
 from .format.snapshot import Snapshot, keys_of, positions
+from .matcher import match_ids
 from .reader import Store
 
 
@@ -17,7 +18,7 @@ def select(store: Store, needed: Sequence[str], ids: Iterable[str] | None) -> tu
     if ids is None:
         chosen = store.ids_with(*needed)
     else:
-        chosen = [ids] if isinstance(ids, str) else list(ids)
+        chosen = match_ids(store, [ids] if isinstance(ids, str) else ids)
         store.consult(lambda snapshot: _check(store, snapshot, needed, chosen))
     if not chosen:
         why = f"no video has {', '.join(needed) or 'results'}" if ids is None else "no id was given"
@@ -34,12 +35,6 @@ def left_out_notice(store: Store, count: int, needed: Sequence[str]) -> str:
 
 
 def _check(store: Store, snapshot: Snapshot, needed: Sequence[str], ids: list[str]) -> None:
-    for id in ids:
-        if not isinstance(id, str):
-            raise StoreError(
-                f"ids are text, but {id!r} is {type(id).__name__}. Read the column as text, "
-                "so that an id such as 007 keeps its zeros."
-            )
     videos = positions(snapshot.keys, keys_of(ids))
     for name in [None, *needed]:
         have = snapshot.have(name) if name else snapshot.videos.readable

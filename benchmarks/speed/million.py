@@ -111,7 +111,7 @@ def run(data: Path) -> Iterator[Row]:
         url, entries = Path(scratch, "million.zarr"), write_corpus(Path(scratch))
         build(url, entries[:VIDEOS])
         plan = (
-            "from vidgraph.jobs.extract import plan_run\n"
+            "from vidgraph.jobs.planning import plan_run\n"
             f"corpus = {scratch!r} + '/corpus.csv'\n"
             "plan = plan_run(corpus, url)\n"
             f"assert (plan.complete, len(plan.tasks)) == ({VIDEOS}, {LEFT})"

@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 from ...extractors.shots.scan import THUMBNAIL, Scan, Scanner
 from ...manifests.contents import content_of, content_of_open
 from ...manifests.entry import Entry
+from ...manifests.times import misfit
 from ..errors import VideoError, cause_of
 from ..video.timeline import Numbers, Timeline
 
@@ -101,6 +102,9 @@ def decode(
         hashes = content, content_of(boxes) if boxes else 0
         if request.hashes[0] and hashes != request.hashes:
             raise VideoError(f"{path}: it has changed since this run began")
+        is_new = not request.hashes[0] and not reader.is_still  # a still lasts as long as is wished
+        if is_new and (fault := misfit(start, end, reader.length)):
+            raise VideoError(f"{path}: {fault}")
         while True:
             wanted, scan = ask(Opened(reader.timeline, hashes))
             try:

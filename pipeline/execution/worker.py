@@ -63,6 +63,9 @@ class Report:
     tracebacks: dict[str, str] = field(default_factory=dict)  # by id
     committed: list[str] = field(default_factory=list)
     room: int = 0  # further tasks that would keep the worker busy
+    seconds: dict[str, float] = field(default_factory=dict)  # spent, by stage
+    progress: dict[str, float] = field(default_factory=dict)  # by id, the share that is done
+    device: str | None = None  # with its precision
 
 
 class Worker:

@@ -53,6 +53,8 @@ class Plan:
     complete: int = 0  # videos with nothing left to do
     missing: list[Failure] = field(default_factory=list)  # for want of a file
     notices: list[str] = field(default_factory=list)  # for the user, before any work
+    understood: list[str] = field(default_factory=list)  # how the sources were read
+    unread: dict[str, str] = field(default_factory=dict)  # by id, why a row's segment is unknown
     # What the store's own tables lack.
     arriving: list[Entry] = field(default_factory=list)  # of all shards
     relisted: list[Entry] = field(default_factory=list)

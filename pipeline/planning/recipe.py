@@ -169,7 +169,7 @@ def _read(recipe: RecipeSource) -> Mapping[str, Any]:
         raise RecipeError(f"no such recipe file, and the name {unknown(recipe, built_in)}")
     try:
         return tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+    except (ValueError, RecursionError) as error:
         raise RecipeError(f"{file} is not valid TOML: {error}") from error
 
 

@@ -17,7 +17,7 @@ from ...extractors.objects.labels import labels_file, names_in, renamed
 from ...extractors.objects.selection import OVERLAP, Selection
 from ...extractors.runtime.timm_files import timm_file
 from ...extractors.tracking.appearance import BANDS, WIDTH
-from ...manifests.boxes import read_boxes
+from ...manifests.boxes import check_boxes, read_boxes
 from ...store.format.spec import FRAME, SLOT
 from ..errors import VideoError
 from ..settings import Settings
@@ -138,7 +138,8 @@ class ObjectsStage(FrameStage):
         if path is None:
             return {}
         if key not in video.notes:
-            listed, given = read_boxes(path), {}
+            listed, given, frames = read_boxes(path), {}, video.timeline
+            check_boxes(path, listed, frames.size, frames.numbers, frames.total)
             for number in video.sample(self.sampling).tolist():
                 try:
                     given[number] = self.selection.of_given(listed.get(number, NO_BOXES))

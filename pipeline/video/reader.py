@@ -60,6 +60,8 @@ class Reader:
     size: tuple[int, int]  # displayed width and height
     numbers: NDArray[np.int64]  # (n,) consecutive
     times: NDArray[np.float64]  # (n,) seconds
+    total: int  # frames of the whole file
+    length: float  # its seconds, up to the last frame
     file: IO[bytes] | None = None  # on this machine; a folder of frames has none
     is_still = False
 
@@ -69,7 +71,9 @@ class Reader:
 
     @property
     def timeline(self) -> Timeline:
-        return Timeline(self.size, self.numbers, self.times, self.decoder, self.is_still)
+        return Timeline(
+            self.size, self.numbers, self.times, self.decoder, self.is_still, self.total
+        )
 
     def frames(self, numbers: Iterable[int]) -> Iterator[tuple[int, Pixels]]:
         """Each of `numbers` once, ascending, with its (H, W, 3) RGB pixels.
@@ -121,6 +125,7 @@ class Reader:
             )
         self.numbers = np.arange(first, stop, dtype=np.int64)
         self.times = times[first:stop]
+        self.total, self.length = len(times), float(times[-1])
 
     def close(self) -> None:
         self.resources.close()

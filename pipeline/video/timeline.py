@@ -21,6 +21,7 @@ class Timeline:
     times: NDArray[np.float64]  # (n,) seconds
     decoder: str  # the back end that really ran
     is_still: bool = False  # a photo, which every sampling takes once
+    total: int = 0  # frames of the whole file
 
     @property
     def duration(self) -> float:

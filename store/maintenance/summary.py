@@ -160,8 +160,13 @@ def format_bytes(size: float) -> str:
     return f"{size / 1000**power:.1f} {'kMGTP'[power - 1]}B" if power else f"{size:.0f} B"
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def printable(line: str) -> str:
+    """Ids and causes are users' text: a control character in them must not drive the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
 
 
 def _shape(shape: list[int | None]) -> str:
@@ -170,7 +175,7 @@ def _shape(shape: list[int | None]) -> str:
 
 def describe(summary: Mapping[str, Any]) -> str:
     """A summary as text for a terminal."""
-    facts = [_count(summary["videos"], "video")]
+    facts = [counted(summary["videos"], "video")]
     if summary["known"] > summary["videos"]:
         facts[0] += f" ({summary['known'] - summary['videos']:,} more without results)"
     if seconds := summary["seconds"]:
@@ -182,10 +187,10 @@ def describe(summary: Mapping[str, Any]) -> str:
     arrays = {**summary["arrays"], **summary["tables"]}
     width = max(map(len, arrays), default=0)
     for name, stage in summary["stages"].items():
-        size = f", {format_bytes(stage['bytes'])} in {_count(stage['parts'], 'part')}"
+        size = f", {format_bytes(stage['bytes'])} in {counted(stage['parts'], 'part')}"
         lines += [
             "",
-            f"{name}: {about}{_count(stage['videos'], 'video')}{size * bool(stage['parts'])}",
+            f"{name}: {about}{counted(stage['videos'], 'video')}{size * bool(stage['parts'])}",
         ]
         if settings := [f"{k}={v}" for k, v in stage["settings"].items() if v is not None]:
             lines.append(f"  {' '.join(settings)}")
@@ -206,11 +211,10 @@ def describe(summary: Mapping[str, Any]) -> str:
         for item in summary["failures"][:COMMONEST]:
             lines.append(f"  {item['videos']:>7,}  {item['examples'][0]}: {item['cause']}")
         if (others := len(summary["failures"]) - COMMONEST) > 0:
-            lines.append(f"  and {_count(others, 'other cause')}, which --json lists")
+            lines.append(f"  and {counted(others, 'other cause')}, which --json lists")
     if summary["estimated"]:
         lines += [
             "",
             f"The videos of each stage are estimated from a sample of {COUNTED_VIDEOS:,}.",
         ]
-    # Ids and causes are users' text: a control character in them must not drive the terminal.
-    return "\n".join("".join(c if c.isprintable() else ascii(c)[1:-1] for c in s) for s in lines)
+    return "\n".join(map(printable, lines))

@@ -5,8 +5,7 @@ import pytest
 
 from examples.annotations import AnnotationError, Row
 from examples.options import Options
-from examples.samples import Samples, file_name, match_ids
-from examples.skill_concept import image_number
+from examples.samples import Samples
 from support.stores import make_store
 
 LAYOUT = {"arrays": ["appearance/features"]}
@@ -49,12 +48,3 @@ def test_a_missing_video_is_left_out_only_on_request(store):
         Samples(options, rows, LAYOUT)
     with pytest.warns(match="lacks 1"):
         assert Samples(replace(options, skip_missing=True), rows, LAYOUT).rows == rows[1:]
-
-
-def test_ids_match_as_the_data_sets_write_them():
-    assert match_ids(["40"], ["1106/40", "1106/41"], file_name) == {"40": "1106/40"}
-    assert match_ids(["9"], ["val/COCO_val2014_0009"], image_number) == {
-        "9": "val/COCO_val2014_0009"
-    }
-    with pytest.raises(AnnotationError, match="could be a/40 or b/40"):
-        match_ids(["40"], ["a/40", "b/40"], file_name)

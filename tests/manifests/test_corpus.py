@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from vidgraph.manifests.columns.options import Columns
 from vidgraph.manifests.corpus import read_corpus
 from vidgraph.manifests.entry import Entry
 from vidgraph.manifests.errors import ManifestError
@@ -20,9 +21,9 @@ def touch(root, *names):
         (root / name).touch()
 
 
-def read(root, name, text, **options):
+def read(root, name, text, videos=None, **options):
     (root / name).write_text(text, newline="")
-    return read_corpus([str(root / name)], **options)
+    return read_corpus([str(root / name)], videos, Columns(**options))
 
 
 def ids(*sources):
@@ -41,7 +42,7 @@ def test_two_files_with_one_id_are_both_named(tmp_path):
     touch(tmp_path, "a.mp4", "a.avi")
     with pytest.raises(ManifestError, match=r"a\.avi and .*a\.mp4"):
         ids(tmp_path)
-    with pytest.raises(ManifestError, match=r"a\.avi and .*a\.mp4"):
+    with pytest.raises(ManifestError, match=r"could be a\.avi or a\.mp4"):
         read(tmp_path, "m.csv", "video_id\na\n", videos=str(tmp_path))
 
 
@@ -139,7 +140,7 @@ def test_segments_without_ids_are_named_by_their_times(tmp_path):
         ("m.csv", "path,start\na.mp4,1,5\n", "line 2: 3 cells under a header of 2"),
         ("m.csv", 'path,says\na.mp4,"oh\nb.mp4,ah\n', "line 2: a quote mark"),
         ("m.csv", "id,path\nx,\n", "line 2: the path is empty"),
-        ("m.csv", "a.mp4,0,5\n", "line 1: no header"),
+        ("m.csv", "a.mp4,0,5\n", "no header, and columns 2 and 3 look like times"),
         ("m.csv", "video_id,question\n17,why\n", "--videos DIR"),
         ("m.csv", "path,Path\na.mp4,b.mp4\n", "two columns"),
         ("m.jsonl", '{"path":"a.mp4"}\n{"path":', "line 2: not valid JSON"),

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from vidgraph.manifests.columns.options import Columns
 from vidgraph.manifests.corpus import read_corpus
 from vidgraph.manifests.errors import ManifestError
 from vidgraph.manifests.etags import etags
@@ -17,7 +18,7 @@ def match(root, name, text, files=(), **options):
         (root / "v" / file).parent.mkdir(parents=True, exist_ok=True)
         (root / "v" / file).touch()
     (root / name).write_text(text)
-    entries = read_corpus([str(root / name)], videos=str(root / "v"), **options)
+    entries = read_corpus([str(root / name)], str(root / "v"), Columns(**options))
     return {
         e.id: None if isinstance(etag, str) else (e.path.removeprefix(f"{root}/v/"), e.start, e.end)
         for e, etag in zip(entries, etags(entries), strict=True)
@@ -73,6 +74,14 @@ def test_times_in_the_upload_apply_only_to_files_long_enough_to_be_it(tmp_path):
     assert match(tmp_path, "k.csv", "youtube_id,time_start,time_end\ncut,17,27\nwhole,2,5\n") == {
         "cut": ("cut.mp4", None, None),
         "whole": ("whole.mp4", 2, 5),
+    }
+
+
+def test_the_poster_of_a_missing_video_does_not_stand_in_for_it(tmp_path):
+    assert match(tmp_path, "m.txt", "a\nb\nc\n", ["a.mp4", "a.webp", "b.webp", "photos/c.jpg"]) == {
+        "a": ("a.mp4", None, None),
+        "b": None,
+        "c": ("photos/c.jpg", None, None),
     }
 
 

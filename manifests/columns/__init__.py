@@ -1,0 +1,1 @@
+"""What the columns of a table mean: which name videos, and which give their segments."""

@@ -1,0 +1,1 @@
+"""Reading text, CSV, TSV, JSON, JSON Lines and Parquet files as one kind of table."""
