@@ -1,14 +1,12 @@
 """`vidgraph view` and notebooks' displays, with frames decoded again from the sources."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from ..manifests.matching import Library
-from ..pipeline.read_frames import open_stored
-from ..pipeline.video.reader import Pixels, Renumbered
+from ..pipeline.read_frames import stored_frames
 from ..store.format.files import Url
 from ..store.matcher import match_ids
 from ..store.reader import Record, Store
@@ -32,7 +30,7 @@ def view(
     opened = store if isinstance(store, Store) else Store(store)
     library = Library(os.fspath(videos)) if videos else None
     ids = match_ids(opened, ids)
-    return write_page(opened, out, partial(decode, library=library), ids, count, hits)
+    return write_page(opened, out, partial(stored_frames, library=library), ids, count, hits)
 
 
 def to_html(shown: Any) -> str:
@@ -40,20 +38,7 @@ def to_html(shown: Any) -> str:
     if isinstance(shown, Store):
         return notebook.store_html(shown)
     if isinstance(shown, Record):
-        return notebook.video_html(shown, decode)
+        return notebook.video_html(shown, stored_frames)
     if isinstance(shown, list):
-        return notebook.hits_html(shown, decode)
+        return notebook.hits_html(shown, stored_frames)
     return notebook.dataset_html(shown)
-
-
-def decode(
-    record: Record, numbers: Sequence[int], library: Library | None = None
-) -> Iterator[tuple[int, float, Pixels]]:
-    """Each frame with its time. If one comes again, the later is right."""
-    with open_stored(record, library) as reader:
-        while True:
-            with suppress(Renumbered):
-                first, last = reader.numbers[[0, -1]]
-                for number, pixels in reader.frames(n for n in numbers if first <= n <= last):
-                    yield number, float(reader.times[number - first]), pixels
-                return

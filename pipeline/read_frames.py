@@ -122,12 +122,17 @@ def _read(reader: Reader, index: Numbers) -> Frames:
 
 def stored_frames(
     record: Record, numbers: Sequence[int], library: Library | None = None
-) -> Iterator[tuple[int, Pixels]]:
-    """Frames of a stored video one at a time, ascending. If one comes again, the later is right."""
+) -> Iterator[tuple[int, float, Pixels]]:
+    """Those of `numbers` that a stored video has, one at a time with their times, ascending.
+
+    If one comes again, the later is right.
+    """
     with open_stored(record, library) as reader:
         while True:
             with suppress(Renumbered):
-                yield from reader.frames(numbers)
+                first, last = reader.numbers[[0, -1]]
+                for number, pixels in reader.frames(n for n in numbers if first <= n <= last):
+                    yield number, float(reader.times[number - first]), pixels
                 return
 
 

@@ -53,7 +53,7 @@ const placeIn = (video, frame, more) => ({
 
 function placeOfHit(rank) {
   const hit = search.hits[rank - 1], video = videoOf(slugOf(hit.id));
-  const said = video.texts.flatMap((lane) => lane.utterances).findIndex(({ text, start, end }) =>
+  const said = utterancesOf(video).findIndex(({ text, start, end }) =>
     text === hit.text && start <= hit.end && hit.start <= end);
   return placeIn(video, frameOf(video, hit.frame), { hit: `${rank}`, said: said < 0 ? "" : `${said}` });
 }

@@ -7,8 +7,12 @@ const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 const number = (count) => count.toLocaleString("en");
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 const present = (children) => children.flat(3).filter(Boolean);
-const least = (items, cost) => items.reduce((best, item) => (cost(item) < cost(best) ? item : best), items[0]);
 const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
+
+function least(items, costOf) {
+  const costs = items.map(costOf);
+  return items[costs.reduce((best, cost, i) => (cost < costs[best] ? i : best), 0)];
+}
 
 // An element that is filled with nothing is hidden.
 function fill(id, ...children) {

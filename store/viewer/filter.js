@@ -41,8 +41,8 @@ function makeFilter({ filter: typed, label, predicate }) {
     const { id, labels, relations } = contents;
     if (!passesChips(contents)) return false;
     if (!text || id === text || isSaid(id)) return true;
-    const utterances = videoOf(slugOf(id))?.texts.flatMap((lane) => lane.utterances) ?? [];
-    if (utterances.some((utterance) => isSaid(utterance.text))) return true;
+    const video = videoOf(slugOf(id));
+    if (video && utterancesOf(video).some((utterance) => isSaid(utterance.text))) return true;
     if (isRelational) return relations.some(isTriple);
     return terms.length > 0 && terms.every((term) => labels.some(term) || relations.some(([, name]) => term(name)));
   }
@@ -65,7 +65,7 @@ const isShown = (predicate) => !isSpatial(predicate) || Boolean(state.spatial) |
 
 // The frame that shows most of what the filter asks for; otherwise the one in which most happens.
 function bestFrame(video) {
-  const said = video.texts.flatMap((lane) => lane.utterances).find(({ text }) => filter.isSaid(text));
+  const said = utterancesOf(video).find(({ text }) => filter.isSaid(text));
   if (said) return frameDuring(video, said);
   const middle = (video.start + video.end) / 2;
   return least(sampledOf(video), ({ objects, edges, time }) => {

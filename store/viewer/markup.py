@@ -31,7 +31,8 @@ def whole(title: str, facts: Iterable[str | None], *children: object) -> str:
 
 def table(names: Sequence[str], rows: Sequence[Sequence[object]], most: int = MOST_ROWS) -> Html:
     def line(cell: str, values: Sequence[object]) -> Html:
-        return tag("tr", *(tag(cell, value, style="text-align:left") for value in values))
+        style = "text-align:left;padding:2px 14px 2px 4px"
+        return tag("tr", *(tag(cell, value, style=style) for value in values))
 
     more = [line("td", [f"and {len(rows) - most:,} more"])] * (len(rows) > most)
     body = tag("tbody", *(line("td", row) for row in rows[:most]), *more)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from itertools import chain, zip_longest
 
 from ...redaction import redact
+from ..format.spec import FRAMES
 from ..maintenance.summary import Contents, by_cause, commonest
 from ..reader import Store
 from ..spans import KINDS
@@ -16,7 +17,7 @@ def _terms(found: Contents) -> tuple[frozenset[str], set[str]]:
     return found.labels, {predicate for _, predicate, _ in found.relations}
 
 
-def choose(surveyed: Mapping[str, Contents], count: int) -> list[str]:
+def choose(store: Store, surveyed: Mapping[str, Contents], count: int) -> list[str]:
     """An example of each of the commonest terms, so that filters find something; then any."""
     terms = {id: _terms(found) for id, found in surveyed.items()}
     ranked = (
@@ -27,7 +28,8 @@ def choose(surveyed: Mapping[str, Contents], count: int) -> list[str]:
     for kind, name in filter(None, chain(*zip_longest(*ranked))):
         if len(chosen) < count and not any(name in terms[id][kind] for id in chosen):
             chosen.append(next(id for id, both in terms.items() if name in both[kind]))
-    return sorted(list(dict.fromkeys([*chosen, *surveyed]))[:count])
+    others = store.ids_with(FRAMES)[:count] if len(surveyed) < count else []
+    return sorted(list(dict.fromkeys([*chosen, *surveyed, *others]))[:count])
 
 
 def overview(store: Store, surveyed: Mapping[str, Contents], shown: Mapping[str, Contents]) -> Json:

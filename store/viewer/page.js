@@ -51,11 +51,10 @@ function draw() {
 
 function drawVideo(video) {
   const has = (stage) => video.stages.includes(stage);
-  const lacking = corpus.stages.map(([name]) => name).filter((name) => ["objects", "tracks", "graph"].includes(name) && !has(name));
   fill("title", video.id);
-  fill("facts", present([
-    video.size.join(" × "), video.start > 0.05 ? period(video) : clock(video.end), lacking.length && `no ${lacking.join(", ")} yet`,
-  ]).join(" · "));
+  fill("facts", `${video.size.join(" × ")} · ${video.start > 0.05 ? period(video) : clock(video.end)}`,
+    video.lacks.length && ` · no ${video.lacks.join(", ")} yet`);
+  fill("failure", video.failure && `A stage failed: ${video.failure}`);
   fill("trouble", video.trouble && [
     "No pictures. If the source has only moved, write this page again with ", html("code", {}, "--videos DIR"), ". ",
     html("small", {}, video.trouble),

@@ -49,7 +49,7 @@ def write_page(
 
     surveyed = survey(store)
     try:
-        records = [store[id] for id in (choose(surveyed, count) if is_sample else ids)]
+        records = [store[id] for id in (choose(store, surveyed, count) if is_sample else ids)]
     except KeyError as error:
         raise StoreError(str(error)) from None
     videos = [describe(r, decode, [hit for hit in hits or () if hit.id == r.id]) for r in records]

@@ -9,9 +9,11 @@ const state = { ...DEFAULTS }; // all text, as in the address
 
 // An id may hold half a character, which an address cannot.
 const slugOf = (id) => JSON.stringify(id).slice(1, -1);
-const videoOf = (slug) => videos.find((video) => slugOf(video.id) === slug);
+const bySlug = new Map(videos.map((video) => [slugOf(video.id), video]));
+const videoOf = (slug) => bySlug.get(slug);
 const frameOf = (video, wanted) => least(video.frames, (frame) => Math.abs(frame.number - wanted));
 const nearest = (frames, time) => least(frames, (frame) => Math.abs(frame.time - time));
+const utterancesOf = (video) => video.texts.flatMap((lane) => lane.utterances);
 const sampledOf = (video) => video.frames.filter((frame) => frame.sampled);
 
 function readAddress() {

@@ -3,7 +3,6 @@
 const shareOf = (video, time) => clamp((time - video.start) / (video.end - video.start), 0, 1);
 const trackName = (label, track) => html("b", { style: tint(track) }, nameOf(label, track));
 const period = ({ start, end }) => `${clock(start)} to ${clock(end)}`;
-const utterancesOf = (video) => video.texts.flatMap((lane) => lane.utterances);
 const jump = (frame, more) => go({ frame: `${frame.number}`, said: "", ...more }, true);
 
 // The time under the pointer; none if a key made the click, or it was beside the lane.
@@ -204,6 +203,8 @@ function markTimeline(video, frame) {
     const count = all("[data-of]:not([hidden])", heading.closest("[data-list]")).length;
     heading.textContent = (track ? `${count} of ` : "") + heading.dataset.text;
   }
+  if (byId("focus").dataset.object === state.object) return; // Redrawing would lose a click during Play.
+  byId("focus").dataset.object = state.object;
   byId("focus").replaceChildren(track ? html("button", {
     class: "chip", title: "Show all objects again (Escape)", onclick: () => go({ object: "", relation: "" }),
   }, "Only ", trackName(track.label, track.track), " ×") : html("h3", {}, "Timeline"));

@@ -55,6 +55,8 @@ def describe(record: Record, decode: Decoder, hits: Sequence[Any] = ()) -> Json:
         "end": max([time_of(sampled.last) + sampled.period, *(each["end"] for each in said)]),
         "trouble": trouble,
         "stages": [stage for stage in record.store.stages if record.digest(stage)],
+        "lacks": [n for n, s in record.store.stages.items() if not (s.shared or record.digest(n))],
+        "failure": record.store.failures.get(record.id),
         "counts": {
             "sampled": len(sampled.distinct),
             "shots": len(sampled.shots),

@@ -110,7 +110,7 @@ def test_a_store_and_a_data_set_say_what_they_hold(store):
 
 def test_a_video_shows_its_frames_with_boxes_drawn(store, monkeypatch):
     assert "No pictures: /videos/a walk.mp4" in Shown(store["a walk"]).text
-    monkeypatch.setattr("vidgraph.jobs.view.decode", grey)
+    monkeypatch.setattr("vidgraph.jobs.view.stored_frames", grey)
     shown = Shown(store["a walk"])
     assert "person 0 ride bicycle 1" in shown.text and SAID[0][2] in shown.text
     assert [round(picture[-1, -1, 0] / 3) for picture in shown.pictures] == list(range(5, 80, 10))
