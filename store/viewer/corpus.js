@@ -73,7 +73,7 @@ function card(place) {
   },
   thumbnail(video, frameOf(video, place.frame)),
   html("span", {}, hit && html("b", {}, `${place.hit}. `), html("span", { class: "id" }, video.id.split(/(?<=[_/])/).map((part) => [part, html("wbr", {})])), hit && [
-    html("small", {}, `${clock(hit.start)} to ${clock(hit.end)} · score ${hit.score.toFixed(3)}`),
+    html("small", {}, `${clock(hit.start)} to ${clock(hit.end)} · score ${hit.score.toFixed(2)}`),
     hit.text && html("q", {}, hit.text),
   ]));
 }

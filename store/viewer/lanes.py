@@ -85,7 +85,9 @@ def number_lanes(record: Record, numbers: Sequence[int]) -> list[Json]:
         if record.dtype(name).kind not in "biuf" or not 0 < columns <= MOST_COLUMNS:
             continue
         rows = np.unique(index, return_index=True)[1]
-        row_of = dict(zip(index[rows].tolist(), range(len(rows)), strict=True))
+        # A stage with its own sampling has few of these frames, so its nearest stands in.
+        nearest = np.searchsorted((index[rows][1:] + index[rows][:-1]) / 2, numbers)
+        marks = np.where(index[rows][nearest] == numbers, "", "≈")
         for column, values in enumerate(record[name][rows].reshape(-1, columns).astype(float).T):
             finite = np.flatnonzero(np.isfinite(values))
             if not len(finite):
@@ -97,7 +99,10 @@ def number_lanes(record: Record, numbers: Sequence[int]) -> list[Json]:
                 {
                     "name": f"{name}[{column}]" if columns > 1 else name,
                     "points": [(round(float(times[rows[k]]), 3), values[k]) for k in kept],
-                    "values": {n: f"{values[row_of[n]]:.4g}" for n in numbers if n in row_of},
+                    "values": {
+                        number: f"{mark}{value:.4g}"
+                        for number, mark, value in zip(numbers, marks, values[nearest], strict=True)
+                    },
                 }
             )
     return lanes[:MOST_SERIES]

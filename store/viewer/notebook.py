@@ -138,7 +138,7 @@ def hits_html(hits: Any, decode: Decoder) -> str:
             images[hit],
             [
                 tag("b", f"{rank}. {hit.id}"),
-                f"{_period(hit.start, hit.end)} · score {hit.score:.3f}",
+                f"{_period(hit.start, hit.end)} · score {hit.score:.2f}",
                 hit.text and tag("q", hit.text),
             ],
         )

@@ -82,7 +82,7 @@ function keyframeLane(video, width) {
 function hitRow(video) {
   const bars = (search?.hits ?? []).map((hit, i) => hit.id === video.id &&
     bar(video, hit, {
-      class: "hit", "data-hit": i + 1, title: `Hit ${i + 1}: ${period(hit)}, score ${hit.score.toFixed(3)}`,
+      class: "hit", "data-hit": i + 1, title: `Hit ${i + 1}: ${period(hit)}, score ${hit.score.toFixed(2)}`,
       onclick: () => go(placeOfHit(i + 1), true),
     }, `${i + 1}`));
   return search && row(title(html("q", {}, search.query)), "", lane(video, { "data-list": "lane" }, bars));
