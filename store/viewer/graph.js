@@ -66,12 +66,13 @@ function arrow({ path, tip, base }, edges) {
 
 function drawGraph(video, frame) {
   const panel = byId("graph"), focused = panel.contains(document.activeElement) && document.activeElement.dataset.key;
-  const own = frame.edges.filter(([subject, , object]) => !state.object || [`${subject}`, `${object}`].includes(state.object));
+  const only = /^\d+$/.test(state.object) ? Number(state.object) : null; // An untracked box has no edges.
+  const own = frame.edges.filter(([subject, , object]) => only === null || subject === only || object === only);
   const edges = own.filter(([, predicate]) => isShown(predicate)), unasked = own.length - edges.length;
   const { seats, seatOf } = frame.sampled ? seatingOf(video, frame) : {};
   const objects = frame.objects.filter(({ track }) => seatOf.has(track));
   const hint = (drawn) => fill("hint",
-    drawn < edges.length ? `${drawn} of ${edges.length}: choose an object` : counted(edges.length, "relation"),
+    drawn < edges.length ? `${drawn} of ${edges.length}${only === null ? ": choose an object" : ""}` : counted(edges.length, "relation"),
     unasked && `, and ${unasked} spatial`);
   if (!objects.length) {
     if (frame.sampled) hint(0);
@@ -106,7 +107,7 @@ function drawGraph(video, frame) {
   for (const element of nodes) {
     const { key } = element.dataset, isChosen = chosenKeys().includes(key);
     element.classList.toggle("chosen", isChosen);
-    element.classList.toggle("idle", !isChosen && !ends.has(key) && Boolean(ends.size || state.object));
+    element.classList.toggle("idle", !isChosen && !ends.has(key) && (ends.size > 0 || only !== null));
     if (key === focused) element.focus({ preventScroll: true });
   }
 }
