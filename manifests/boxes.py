@@ -113,7 +113,7 @@ def check_boxes(
     path: str, boxes: Boxes, size: tuple[int, int], segment: NDArray[np.int64], count: int
 ) -> None:
     """Refuse boxes that cannot be those of a file of `count` frames of this width and height."""
-    if (last := max(boxes)) >= count:
+    if (last := max(boxes)) >= (count := max(count, int(segment[-1]) + 1)):
         raise ManifestError(f"{path}: it has a box in frame {last + 1}, of a video of {count}")
     if last < min(segment[0], len(segment)):
         raise ManifestError(

@@ -148,6 +148,8 @@ def misfits(entries: list[Entry], lengths: Lengths, unit_is_open: bool) -> str |
     latest = nlargest(8, local, key=lambda entry: entry.end or entry.start or 0)
     sample = dict([*lengths.sample(latest), *lengths.sample(local)])
     faults = [f"{e.path}: {why}" for e, n in sample.items() if (why := misfit(e.start, e.end, n))]
+    if len(faults) == 1 and not any(entry.end for entry in sample):
+        return None  # one late start says nothing of the unit
     if 2 * len(faults) <= len(sample) and not (
         unit_is_open and len(faults) >= max(2, len(sample) / 5)
     ):

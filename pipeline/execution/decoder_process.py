@@ -104,7 +104,7 @@ def decode(
             raise VideoError(f"{path}: it has changed since this run began")
         is_new = not request.hashes[0] and not reader.is_still  # a still lasts as long as is wished
         if is_new and (fault := misfit(start, end, reader.length)):
-            raise VideoError(f"{path}: {fault}")
+            raise VideoError(f"{path}: {fault}; mend its times, or state their --time-unit")
         while True:
             wanted, scan = ask(Opened(reader.timeline, hashes))
             try:
