@@ -1,7 +1,7 @@
 """Finding the videos, still images and folders of frames under a folder."""
 
 # os.path on strings is several times faster than Path over a million files.
-# ruff: noqa: PTH110, PTH113
+# ruff: noqa: PTH113
 
 import os
 import re
@@ -9,6 +9,7 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from os.path import realpath
 
 from ..names import MEDIA_SUFFIXES
 from . import sidecars
@@ -64,10 +65,9 @@ def find_media(
     """
     census = census or Census()
     with reaching(folder), warnings.catch_warnings(action="ignore"):  # Pillow's, of odd images
-        walk = _walk_url(folder) if is_url(folder) else _walk(folder, "", ())
+        walk = _walk_url(folder) if is_url(folder) else _walk(folder, "", (realpath(folder),))
         folders = survey(folder, walk, everything)
     for each in folders:
-        census.passed_over.update(each.passed_over)
         is_frames = each.verdict is Verdict.FRAMES
         if each.verdict in (Verdict.UNSURE, Verdict.SEVERAL) and not everything:
             raise ManifestError(_doubt(each))
@@ -77,8 +77,12 @@ def find_media(
         census.videos += len(each.videos)
         census.stills += len(stills)
         census.frame_folders += is_frames
-        census.passed_over[sidecars.POSTERS] += len(each.posters)
-        census.passed_over["flow, mask or other images beside frames"] += each.extras * is_frames
+        if each.posters:
+            census.passed_over[sidecars.POSTERS] += len(each.posters)
+        if is_frames:
+            census.passed_over["flow, mask or other images beside frames"] += each.extras
+        for kind, count in each.passed_over.items():
+            census.passed_over[kind] += count
         for name in sorted([*each.videos, *stills, *each.posters * everything]):
             yield Entry(each.below + name.rpartition(".")[0], f"{each.path}/{name}")
 
@@ -98,19 +102,25 @@ def _is_clutter(name: str) -> bool:
 
 
 def _walk(root: str, below: str, parents: tuple[str, ...]) -> Iterator[tuple[str, list[str]]]:
-    """Each folder's path below `root`, with a closing slash, and its files. Follows links."""
+    """Each folder's path below `root`, with a closing slash, and its files. Follows links.
+
+    `parents` are the real paths of the folders that lead here, and of this one.
+    """
     folder = f"{root}/{below}"
-    real = os.path.realpath(folder)
-    if real in parents or os.path.exists(folder + _STORE_MARK):
-        return
     files: list[str] = []
-    folders: list[str] = []
+    folders: list[tuple[str, bool]] = []
     with reaching(folder), os.scandir(folder) as children:
         for child in children:
-            (folders if child.is_dir() else files).append(child.name)
+            if child.is_dir():
+                folders.append((child.name, child.is_symlink()))
+            elif child.name == _STORE_MARK:
+                return
+            else:
+                files.append(child.name)
     yield below, files
-    for name in sorted(folders):
-        if not _is_clutter(name):
+    for name, is_link in sorted(folders):
+        real = realpath(folder + name) if is_link else f"{parents[-1]}/{name}"
+        if not (_is_clutter(name) or real in parents):
             yield from _walk(root, f"{below}{name}/", (*parents, real))
 
 

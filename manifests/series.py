@@ -1,5 +1,6 @@
 """What the names of a folder's images say: which are one series of frames, and in what order."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,7 +19,8 @@ _SIDECAR = re.compile(rf"(?<![a-z])(?:{POSTER}|{MAP}|folder|gt)(?![a-z])|^[xyuv]
 _DIGITS = re.compile(r"(\d+)")
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
 _FRACTION = re.compile(r"\d\.\d")
-_ENOUGH = 5000  # names that show a rhythm
+_ZEROS = bytes.maketrans(b"123456789", b"000000000")
+_ENOUGH = 2000  # names that show a rhythm
 _MOST_STRAYS = 3  # odd images beside a series, such as a contact sheet
 
 
@@ -32,16 +34,18 @@ class Verdict(Enum):
     SEVERAL = auto()  # the frames of more than one video
 
 
-def _pattern_of(name: str) -> str:
-    """What the names of one series share: `img_#` for `img_00001.jpg`."""
-    return _NUMBER.sub("#", name.rpartition(".")[0])
+def _shapes(names: Sequence[str]) -> list[bytes]:
+    """Each name with zeros for its digits. A million names have few, and this is quick."""
+    return os.fsencode("/".join(names)).translate(_ZEROS).split(b"/")
 
 
 def series_in(images: Sequence[str]) -> list[list[str]]:
     """The images by pattern, the longest series first, less those that only accompany frames."""
-    found = defaultdict(list)
-    for name in images:
-        found[_pattern_of(name)].append(name)
+    shapes, found = _shapes(images), defaultdict(list)
+    # What the names of one series share: `img_#` for `img_00001.jpg`.
+    patterns = {s: _NUMBER.sub("#", os.fsdecode(s).rpartition(".")[0]) for s in set(shapes)}
+    for name, shape in zip(images, shapes, strict=False):
+        found[patterns[shape]].append(name)
     if len(found) > 1:
         plain = {key: names for key, names in found.items() if not _SIDECAR.search(key)}
         if any(len(names) > 1 for names in plain.values()):
@@ -50,7 +54,7 @@ def series_in(images: Sequence[str]) -> list[list[str]]:
     strays = sum(map(len, series[1:]))
     if 0 < strays == len(series) - 1 <= min(_MOST_STRAYS, len(series[0]) / 4):
         series = series[:1]
-    return [_without_masks(names) for names in series]
+    return [_without_masks(names) if len(names) > 1 else names for names in series]
 
 
 def _without_masks(names: list[str]) -> list[str]:
@@ -63,6 +67,8 @@ def _without_masks(names: list[str]) -> list[str]:
 
 def in_order(names: Sequence[str]) -> list[str]:
     """By their numbers: 2 before 10, and the time 0.25 before 0.5."""
+    if len(set(_shapes(names))) == 1:
+        return sorted(names)
     if any(map(_FRACTION.search, names)):
         keys = {name: _key(name.rpartition(".")[0], _NUMBER, Decimal) for name in names}
         if len(set(keys.values())) == len(names):  # if 1.1 meets 1.10, they are no fractions

@@ -15,10 +15,11 @@ from .series import Verdict, in_order, rhythm, series_in
 _CAMERA_NAME = re.compile(r"[A-Z_][A-Z0-9_]{3}\d{4}\.\w+")  # IMG_0001.JPG, DSC00001.JPG
 _ANIMATIONS = (".gif", ".apng")
 _LONG = 8  # images of one series among others, from which it is looked at
+_MANY = 256  # names in a row, which show whether a large folder has any series
 _HABIT = 20  # folders of frames that are named alike, after which more are expected
 
 
-@dataclass
+@dataclass(slots=True)
 class Folder:
     """The files of one folder, sorted out."""
 
@@ -27,7 +28,7 @@ class Folder:
     videos: list[str] = field(default_factory=list)
     images: list[str] = field(default_factory=list)  # none are kept of frames
     posters: list[str] = field(default_factory=list)
-    passed_over: Counter[str] = field(default_factory=Counter)
+    passed_over: dict[str, int] = field(default_factory=lambda: defaultdict(int))
     verdict: Verdict = Verdict.PHOTOS
     habit: tuple[int, str] | None = None  # its depth and its first frame's name
     extras: int = 0  # images that are not of its series
@@ -50,13 +51,15 @@ def survey(root: str, walk: Iterable[tuple[str, list[str]]], everything: bool) -
         _drop_sidecar_folders(folders, aside)
     map_files(partial(_look_into, tally=tally), [each for each in aside if each.images])
     for each in folders:
-        _follow_siblings(each, tally)
+        if each.habit:
+            _follow_siblings(each, tally)
     _drop_posters_of_frames(folders)
     return folders
 
 
 def _sort_out(root: str, below: str, names: list[str]) -> Folder:
     folder = Folder(below, f"{root}/{below}".rstrip("/"))
+    animations = []
     for name in names:
         at = name.rfind(".")
         suffix = name[at:].lower() if at > 0 else ""
@@ -64,12 +67,13 @@ def _sort_out(root: str, below: str, names: list[str]) -> Folder:
             continue
         if suffix in VIDEO_SUFFIXES:
             folder.videos.append(name)
+            if suffix in _ANIMATIONS:
+                animations.append(name)
         elif suffix in IMAGE_SUFFIXES:
             folder.images.append(name)
         else:
             is_plain = suffix[1:].isalnum() and len(suffix) < 10
             folder.passed_over[f"{suffix} files" if is_plain else "files with no extension"] += 1
-    animations = [name for name in folder.videos if name.lower().endswith(_ANIMATIONS)]
     if folder.videos and (folder.images or 0 < len(animations) < len(folder.videos)):
         films = {name.rpartition(".")[0] for name in set(folder.videos).difference(animations)}
         _set_posters_aside(folder, animations if films else [], films)
@@ -91,7 +95,11 @@ def _look_into(folder: Folder, tally: Counter[tuple[object, Verdict]]) -> None:
         folder.passed_over[sidecars.MAPS] += len(images)
         folder.images = []
         return
-    if _CAMERA_NAME.fullmatch(min(images)):
+    images.sort()
+    if _CAMERA_NAME.fullmatch(images[0]):
+        return
+    middle = len(images) // 2
+    if middle > _MANY and len(series_in(images[middle : middle + _MANY])[0]) < _LONG:
         return
     first, *others = series_in(images)
     if len(first) < (_LONG if others else 2) or not re.search(r"\d", first[0].rpartition(".")[0]):

@@ -1,5 +1,6 @@
-"""32 frames a video, against decord with its default threads."""
+"""32 frames a video: against decord with its default threads, and through an idle stage."""
 
+import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -9,8 +10,9 @@ from pathlib import Path
 import decord
 import ffmpeg
 import numpy as np
+import torch
 
-from vidgraph import read_frames
+from vidgraph import FrameStage, extract, read_frames
 
 from ..report import Row, main
 
@@ -50,9 +52,30 @@ def compare(work: str, paths: list[Path]) -> Row:
     )
 
 
+class Idle(FrameStage):
+    def compute(self, pixels: torch.Tensor) -> dict[str, torch.Tensor]:
+        return {"corner": pixels[:, 0, 0]}
+
+
+def idle_stage(clips: list[Path]) -> Row:
+    """Processor time, with that of the decoders' processes. Each clip is taken eight times."""
+    recipe = {"frames": {"count": COUNT}, "idle": {"kind": f"{__spec__.name}:Idle"}}
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{copy}-{clip.name}") for copy in range(8) for clip in clips]
+        for path, clip in zip(paths, clips * 8, strict=True):
+            path.symlink_to(clip.resolve())
+        alone = seconds(partial(read_frames, count=COUNT), paths)[1]
+        before = sum(os.times()[:4])
+        extract(folder, Path(folder, "store"), recipe, device="cpu")
+        whole = sum(os.times()[:4]) - before
+    ours, theirs = f"{whole:.1f} s of CPU", f"read_frames {alone:.1f} s of CPU"
+    return Row("A stage that does nothing, on those clips", ours, theirs, f"{alone / whole:.2f}x")
+
+
 def run(data: Path) -> Iterator[Row]:
     clips = sorted((data / "videos").glob("*.mp4"))
     yield compare(f"{COUNT} frames from each of {len(clips)} short MP4 clips", clips)
+    yield idle_stage(clips)
     with tempfile.TemporaryDirectory() as folder:
         for name, kind in LOOPED.items():
             path = Path(folder, name)

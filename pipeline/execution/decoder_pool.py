@@ -21,6 +21,9 @@ from .work import Work
 
 START_SECONDS = 300  # importing from a cold network file system is slow, and no video's fault
 _FOREVER = 1e8  # seconds; a socket takes no longer timeout
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# By default glibc hands each frame's memory back, and faults the next one's in.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
 
 
 class _Process:
@@ -33,13 +36,12 @@ class _Process:
         theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 << 20)
         # Not multiprocessing: it would import the user's script again, or fork a loaded torch.
         program = f"from {decoder_process.__name__} import serve; serve()"
-        one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
         with theirs, their_files:
             self.child = subprocess.Popen(
                 [sys.executable, "-P", "-c", program, *map(str, inherited)],
                 pass_fds=inherited,
                 stdin=subprocess.DEVNULL,
-                env=os.environ | one_thread,
+                env=_KEEP_MEMORY | os.environ | _ONE_THREAD,
             )
         self.incoming, self.outgoing = self.channel.makefile("rb"), self.channel.makefile("wb")
         self.is_ready = False

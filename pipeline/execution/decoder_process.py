@@ -142,15 +142,21 @@ def serve() -> None:
         signal.signal(number, signal.SIG_IGN)  # the worker decides when to stop
     channel, files = (socket.socket(fileno=int(number)) for number in sys.argv[1:])
     incoming, outgoing = channel.makefile("rb"), channel.makefile("wb")
-    received: SimpleQueue[Any] = SimpleQueue()
+    copies: SimpleQueue[int] = SimpleQueue()
     sending = Lock()
 
     def listen() -> None:
         try:
             while True:
-                received.put(pickle.load(incoming))
+                copies.put(socket.recv_fds(files, 1, 1)[1][0])
         finally:
             os._exit(0)  # from this thread, since the other may be stuck in FFmpeg
+
+    def receive() -> Any:
+        try:
+            return pickle.load(incoming)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            os._exit(0)
 
     def send(message: Message | None) -> None:
         try:
@@ -162,10 +168,10 @@ def serve() -> None:
     Thread(target=listen, daemon=True).start()
     send(None)
     while True:
-        request, threads, is_shared = received.get()
-        copy = socket.recv_fds(files, 1, 1)[1][0] if is_shared else None
+        request, threads, is_shared = receive()
+        copy = copies.get() if is_shared else None
         try:
-            decode(request, threads, copy, send, received.get)
+            decode(request, threads, copy, send, receive)
         except Exception as error:
             send(Ended(cause_of(error)))
         else:
