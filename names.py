@@ -80,12 +80,22 @@ class Names:
             raise ValueError(f"{key!r} could be {min(paths)} or {max(paths)}")
         return paths[0] if paths else None
 
-    def find_cut(self, key: str, endings: Iterable[str]) -> str | None:
-        """The path whose name is the key's with one of these endings."""
-        stem = split_suffix(key)[0]
-        name = unicodedata.normalize("NFC", stem.rpartition("/")[2])
-        ending = next((each for each in endings if name + each in self._names), None)
-        return None if ending is None else self.find(stem + ending)
+    def find_cut(self, key: str, start: float, end: float) -> str | None:
+        """The path whose name is the key's, followed by these times."""
+        if self._cut_from:
+            stem = split_suffix(key)[0]
+            name = unicodedata.normalize("NFC", stem.rpartition("/")[2])
+            for ending in cut_endings(start, end) if name in self._cut_from else ():
+                if name + ending in self._names:
+                    return self.find(stem + ending)
+        return None
+
+    @cached_property
+    def _cut_from(self) -> set[str]:
+        """What comes before the last one or two numbers of a name."""
+        parts = (name.rpartition("_") for name in self._names if "_" in name)
+        heads = {head for head, _, last in parts if last[:1].isdecimal()}
+        return heads | {head.rpartition("_")[0] for head in heads}
 
     def namesakes(self) -> Iterator[list[str]]:
         """The groups of paths that share a name."""

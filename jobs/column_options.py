@@ -66,7 +66,8 @@ def read_ids(file: str | None, *stores: str) -> list[str] | None:
             return True
 
     layout, ids = _layout(location, text, is_video), dict[str, None]()
-    for name, start, end in dict.fromkeys((r.name or r.key, r.start, r.end) for r in layout.rows()):
+    rows = ((name or key, start, end) for _, key, name, start, end, _ in layout.rows())
+    for name, start, end in dict.fromkeys(rows):
         name = name if name in matcher.sources else name.replace("\\", "/")
         id = matcher.claim(name, (start, end), seconds=not layout.counts_frames)
         ids[id or name + segment_ending(start, end) * bool(start or end)] = None

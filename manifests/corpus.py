@@ -1,11 +1,10 @@
 """From what the user names on the command line to the list of videos."""
 
-# ruff: noqa: PTH112
-
 import os
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from ..names import IMAGE_SUFFIXES, split_suffix
+from ..names import IMAGE_SUFFIXES, MEDIA_SUFFIXES, split_suffix
 from .columns.options import Columns
 from .entry import Entry
 from .errors import ManifestError
@@ -59,13 +58,11 @@ def read_corpus(
         else:
             entries = [Entry(stem_of(location), location)]
         corpus.unread |= unread
-        empty = not unread
+        empty, before = not unread, len(corpus)
         for entry in entries:
             empty = False
             if (first := by_id.setdefault(entry.id, entry)) is entry:
                 corpus.append(entry)
-                if not is_searched:
-                    _count(corpus.census, entry.path)
             elif first != entry:
                 raise ManifestError(
                     f"two videos have the id {entry.id!r}: {_describe(first)} and "
@@ -73,19 +70,22 @@ def read_corpus(
                 )
         if empty:
             raise ManifestError(f"{source}: no videos or images were found in it")
+        if not is_searched:
+            _count(corpus.census, corpus[before:])
     if (columns.states_times or columns.time_unit) and not corpus.manifests:
         raise ManifestError("options for times need a manifest, and no source is one")
     return corpus
 
 
-def _count(census: Census, path: str) -> None:
-    suffix = split_suffix(path)[1]
-    if suffix in IMAGE_SUFFIXES:
-        census.stills += 1
-    elif not suffix and os.path.isdir(path):
-        census.frame_folders += 1
-    else:
-        census.videos += 1
+def _count(census: Census, entries: list[Entry]) -> None:
+    endings = Counter(entry.path.rpartition(".")[2].lower() for entry in entries)
+    stills = sum(n for ending, n in endings.items() if f".{ending}" in IMAGE_SUFFIXES)
+    has_others = any(f".{ending}" not in MEDIA_SUFFIXES for ending in endings)
+    others = (entry.path for entry in entries if not split_suffix(entry.path)[1])
+    folders = sum(map(os.path.isdir, others)) if has_others else 0
+    census.stills += stills
+    census.frame_folders += folders
+    census.videos += len(entries) - stills - folders
 
 
 def _describe(entry: Entry) -> str:

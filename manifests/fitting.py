@@ -50,7 +50,7 @@ class Lengths(dict[str, float | None]):
         """Some entries from all over the list whose files can be read, each with its length."""
         stride = max(1, len(entries) // _PROBES)
         spread = (entry for first in range(stride) for entry in entries[first::stride])
-        known = ((e, length) for e in islice(spread, 4096) if (length := self[e.path]))
+        known = ((e, length) for e in islice(spread, 1024) if (length := self[e.path]))
         return list(islice(known, _PROBES))
 
 
@@ -144,7 +144,7 @@ def misfits(entries: list[Entry], lengths: Lengths, unit_is_open: bool) -> str |
 
     A few are those rows' own faults. Remote files are left to the decoder, which fetches them once.
     """
-    local = [entry for entry in entries if (entry.start or entry.end) and not is_url(entry.path)]
+    local = [entry for entry in entries if (entry.end or entry.start) and entry.path[0] == "/"]
     latest = nlargest(8, local, key=lambda entry: entry.end or entry.start or 0)
     sample = dict([*lengths.sample(latest), *lengths.sample(local)])
     faults = [f"{e.path}: {why}" for e, n in sample.items() if (why := misfit(e.start, e.end, n))]

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from ..names import MEDIA_SUFFIXES, cut_endings, segment_ending
+from ..names import MEDIA_SUFFIXES, cut_endings, segment_ending, split_suffix
 from .columns.layout import Layout
 from .columns.options import Columns
 from .columns.recognition import WHOLE
@@ -82,10 +82,11 @@ class Manifest:
             try:
                 if "\\" in key:
                     key = _with_slashes(key, base)
-                is_id = not has_paths and suffix_of(key) not in MEDIA_SUFFIXES
+                stem, suffix = ("", "") if name or "://" in key else split_suffix(key)
+                is_id = not (has_paths or suffix or "://" in key)
                 if library:
                     path, is_cut = _look_up(library, key, start or 0, end)
-                elif is_id and not is_url(key):
+                elif is_id:
                     raise ValueError(
                         f"{key!r} is an id, not a file; give the folder of the files with "
                         "--videos DIR"
@@ -97,9 +98,11 @@ class Manifest:
                 boxes_path = absolute(_with_slashes(boxes, base), base) if has_boxes else None
             except ValueError as error:
                 raise self._layout.fault(number, error) from error
-            id = name or (key if is_id and not is_url(key) else stem_of(key if library else path))
+            id = name or (key if is_id else suffix and stem[stem.rfind("/") + 1 :])
+            id = id or stem_of(key if library else path)
             entry = Entry(id, path, start, end, boxes_path)
-            if end and (is_cut or _is_named_as_cut(path, start or 0, end)):
+            cut = end and _CUT.search(path, len(path) - 21)
+            if end and (is_cut or (cut and cut[1] == cut_endings(start or 0, end)[0])):
                 self._cuts.add(entry)
             yield entry, bool(name)
 
@@ -138,11 +141,6 @@ def _look_up(library: Library, key: str, start: float, end: float | None) -> tup
         return absolute(key), False
     found, is_cut = library.find_segment(key, start, end) if end else (library.find(key), False)
     return found or absolute(key, library.folder), is_cut
-
-
-def _is_named_as_cut(path: str, start: float, end: float) -> bool:
-    cut = _CUT.search(path)
-    return cut is not None and cut[1] == cut_endings(start, end)[0]
 
 
 def _with_distinct_ids(named: dict[Entry, bool], cuts: set[Entry]) -> list[Entry]:

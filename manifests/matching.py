@@ -3,9 +3,9 @@
 import re
 from functools import cached_property
 
-from ..names import IMAGE_SUFFIXES, Names, cut_endings, split_suffix
+from ..names import IMAGE_SUFFIXES, Names, split_suffix
 from .errors import ManifestError
-from .folders import find_media
+from .folders import Census, find_media
 from .locations import absolute, is_folder
 
 _CUT = re.compile(r"_\d{6}_\d{6}(?:\.\w+)?$")
@@ -19,24 +19,26 @@ class Library:
         if not is_folder(self.folder):
             raise ManifestError(f"{folder}: --videos needs a folder, and this is a file")
         self._base = self.folder.rstrip("/") + "/"
-        entries = find_media(self.folder, everything=True)
+        entries = find_media(self.folder, census := Census(), everything=True)
         self._names = Names(entry.path[len(self._base) :] or "." for entry in entries)
+        self._has_stills = bool(census.stills)
 
     def find(self, key: str) -> str | None:
         """The file that an id, a name or a path stands for. ValueError if several fit equally."""
         found = self._names.find(key, anywhere=key.startswith("/") or "://" in key)
-        is_stand_in = found and _is_still(found) and not _is_still(key)
+        is_stand_in = self._has_stills and found and _is_still(found) and not _is_still(key)
         if not found or (is_stand_in and found.rpartition("/")[0] in self._poster_folders):
             return None  # The poster of a missing video is not that video.
         return self._base + found
 
     def find_segment(self, key: str, start: float, end: float) -> tuple[str | None, bool]:
         """The clip that was cut from a video at these times, or else the video; and which it is."""
-        if cut := self._names.find_cut(key, cut_endings(start, end)):
+        if cut := self._names.find_cut(key, start, end):
             return self._base + cut, True
         found = self.find(key)
         # Another cut of the same upload is another clip.
-        return None if found and _CUT.search(found) and not _CUT.search(key) else found, False
+        is_other = found and _CUT.search(found, len(found) - 21) and not _CUT.search(key)
+        return None if is_other else found, False
 
     @cached_property
     def _poster_folders(self) -> set[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import cached_property
 
-from ..names import Names, cut_endings
+from ..names import Names
 from .errors import StoreError
 from .format.parts import VIDEOS, Part
 from .format.snapshot import Snapshot, keys_of, positions
@@ -60,10 +60,9 @@ class Matcher:
         """ValueError if several videos fit equally. A `segment` is in `seconds`, or in frames."""
         start, end = segment
         if end is not None:
-            endings = cut_endings(start or 0, end)
-            if id := self._ids.find_cut(name, endings):
+            if id := self._ids.find_cut(name, start or 0, end):
                 return id
-            if path := self._files.find_cut(name, endings):
+            if path := self._files.find_cut(name, start or 0, end):
                 return self._of_file[path][0]
 
         def fits(id: str) -> bool:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from operator import itemgetter
-from typing import NamedTuple
 
 from ..errors import ManifestError
 from ..formats.reading import read_table
@@ -16,13 +15,9 @@ from .recognition import choose_segments
 _LISTED = 6  # columns that are not used
 
 
-class Row(NamedTuple):
-    number: int
-    key: str  # a path, or an id that stands for a file
-    name: str  # the id, if there is one beside a path
-    start: float | None  # seconds, or frame numbers if the layout `counts_frames`
-    end: float | None
-    boxes: str
+# Its number; a path, or an id that stands for a file; the id beside a path; the start and end, in
+# seconds unless the layout `counts_frames`; a file of boxes.
+Row = tuple[int, str, str, float | None, float | None, str]
 
 
 class Layout:
@@ -60,12 +55,13 @@ class Layout:
         used = list({at for at in self._places if at is not None})
         pick = itemgetter(*(-1 if at is None else used.index(at) for at in self._places))
         segments, in_frames = self.segments, self.segments.in_frames and not self.counts_frames
+        is_json = self.table.unit == "record"
         for number, cells in self.table.rows(used):
             key, name, first, last, rate, boxes = pick([*cells, ""])
             try:
                 if not key:
                     raise ValueError(f"the {self.table.label(self.ids.video)} is empty")
-                if not (key.isascii() and name.isascii() and boxes.isascii()):
+                if is_json and not (key + name + boxes).isascii():
                     (key + name + boxes).encode(errors="surrogateescape")  # JSON can spell worse
                 start, end = segments.read(first, last) if first or last else (None, None)
                 if in_frames and (start or end):
@@ -73,7 +69,7 @@ class Layout:
                     start, end = (n and round(n / per_second, 9) for n in (start, end))
             except ValueError as error:
                 raise self.fault(number, error) from error
-            yield Row(number, key, name, start, end, boxes)
+            yield number, key, name, start, end, boxes
 
     def fault(self, number: int, cause: object) -> ManifestError:
         return ManifestError(f"{self.location}, {self.table.unit} {number}: {cause}")

@@ -1,10 +1,11 @@
 """Reading each row's segment, once it is known which columns give it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from ..formats.table import Table
-from ..headings import DURATION, Heading
+from ..headings import DURATION, END, Heading
 from ..times import BLANKS, FRAMES, SECONDS, ends_of, time_of
 
 
@@ -38,8 +39,19 @@ class Segments:
         """Whether the columns are called no more than `start` and `end`, or the like."""
         return not any(time.heading.says_time or time.heading.unit for time in self.times)
 
+    @cached_property
+    def _is_usual(self) -> bool:
+        """A start and an end in seconds, which a million rows are quickly read as."""
+        return self.units == (SECONDS, SECONDS) and bool(self.end and self.end.heading.role == END)
+
     def read(self, first: str, last: str) -> tuple[float | None, float | None]:
         """Seconds or frame numbers, from the cells of `start` and `end`."""
+        if self._is_usual and "_" not in first + last:
+            try:
+                if 0 <= (lower := float(first)) < (upper := float(last)) < 1e18:
+                    return lower, upper
+            except ValueError:
+                pass
         if self.start and self.end and self.start.place == self.end.place:
             if not (pair := ends_of(first)) and first.lower() not in BLANKS:
                 raise ValueError(f"{first[:80]!r} is not a start and an end")

@@ -8,7 +8,7 @@ from functools import cache, partial
 from itertools import islice
 from typing import Any
 
-from ...names import MEDIA_SUFFIXES
+from ...names import MEDIA_SUFFIXES, split_suffix
 from ..errors import ManifestError
 from ..headings import heading_of
 from ..locations import suffix_of
@@ -55,7 +55,7 @@ def headed_table(
     location: str, text: str, known: Collection[str], is_video: Callable[[str], bool]
 ) -> Table | None:
     """None if no line near the top names a known column, or a start and an end."""
-    best, header = (0, 0), None
+    best, header, above = (0, 0), None, []
     for number, line in enumerate(islice(lines_of(text), _HEADER_WITHIN), 1):
         if not _is_comment(line) and _AFTER_MEDIA.search(line):
             break  # A line that names a file is a row, so no later line is the header.
@@ -63,9 +63,11 @@ def headed_table(
         scores = {d: _header_score(cells, d, known) for d, cells in cuts.items()}
         delimiter = max(scores, key=scores.__getitem__)
         first, score = cuts[delimiter][0], scores[delimiter]
-        if first and score[0] < 2 and column_key(first) not in known and is_video(first):
-            break
+        if first and score[0] < 2 and column_key(first) not in known:
+            above.append(first)
         if score[0] and score > best:
+            if any(map(is_video, above)):
+                break  # The rows have begun.
             best, header = score, (number, delimiter, cuts[delimiter])
     return _table(location, text, *header) if header else None
 
@@ -162,7 +164,11 @@ def headless_table(location: str, text: str, is_video: Callable[[str], bool], wi
         return _table(location, text, 0, delimiters[cut], columns)
 
     def rows(places: Sequence[int]) -> Rows:
+        is_plain = cut is _after_file and list(places) == [0]
         for number, line in _filled_lines(text):
+            if is_plain and split_suffix(line)[1] and line[0] not in ',;"':
+                yield number, [line]
+                continue
             cells = cut(line)
             if len(columns) < 3 <= len(cells):  # they could be a start and an end
                 raise ManifestError(f"{location}, line {number}: more cells than the lines above")
@@ -187,7 +193,7 @@ def _is_header(first: list[str], *rows: list[str], is_video: Callable[[str], boo
 
 def _filled_lines(text: str) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(lines_of(text), 1):
-        if (line := line.strip().rstrip(",;")) and not _is_comment(line):
+        if (line := line.strip().rstrip(",;")) and not (line[0] == "#" and _is_comment(line)):
             yield number, line
 
 

@@ -79,7 +79,7 @@ def test_given_boxes_replace_detection(tmp_path):
     (x1, y1, x2, y2), mask = truths[0][1][-1], truths[0][2][-1]
     line = f"1,7,{x1},{y1},{x2 - x1},{y2 - y1}"
     path = tmp_path / "det.txt"
-    path.write_text(f"{line},0.6\n{line},0.9\n3,1,-20,100,50,50,1\n3,2,300,300,9,9,0.5\n")
+    path.write_text(f"{line},0.6\n{line},0.9\n3,1,-20,100,50,50,1\n3,2,130,130,9,9,0.5\n")
     found = run(shapes_stage(), pixels, boxes=str(path))
     assert found["valid"].sum(1).tolist() == [2, 0, 2]
     np.testing.assert_allclose(found["scores"][0, :2], [0.9, 0.6])
@@ -103,7 +103,7 @@ def test_videos_with_and_without_given_boxes_share_a_batch(tmp_path):
 def test_too_many_given_boxes_that_cannot_be_ranked_fail_the_video(tmp_path):
     path = tmp_path / "gt.txt"
     path.write_text("".join(f"2,{i},{i},5,20,20,1\n" for i in range(23)))
-    work, frames = begin(unloaded(), np.zeros((2, 8, 8, 3)), boxes=str(path))
+    work, frames = begin(unloaded(), np.zeros((2, 48, 48, 3)), boxes=str(path))
     assert re.search(r"gt\.txt, frame 2.*objects\.count to 23", work.failures["objects"])
     assert not frames
 
