@@ -14,6 +14,7 @@ from ...store.maintenance.summary import format_bytes
 from ..errors import RecipeError, about, cause_of
 from ..stage import Stage
 from .recipe import Stages, recorded_settings, with_defaults
+from .substitutes import lacking_weights
 
 
 def digests(stage: Stage) -> dict[str, str]:
@@ -81,12 +82,8 @@ class Comparison:
                 ]
         if lines:
             raise RecipeError(self._refusal(lines))
-        if missing := [
-            str(self.unavailable[name])
-            for name in stages
-            if name in self.new & self.unavailable.keys()
-        ]:
-            raise ModelError("\n".join(missing))
+        if missing := {n: error for n, error in self.unavailable.items() if n in self.new}:
+            raise lacking_weights(stages, missing)
         for name in self.new if fetch else ():
             self.specs[name] = replace(self.specs[name], vocabulary=stages[name].vocabulary())
 
