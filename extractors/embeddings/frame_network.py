@@ -52,7 +52,7 @@ class FrameNetwork:
             ) from error
         self.device = device
         if device.together > 1 and not self._ignores_company(picture):
-            self.device = replace(device, together=1)
+            self.device = replace(device, pads=True)
 
     @torch.inference_mode()
     def _ignores_company(self, picture: Tensor) -> bool:

@@ -57,9 +57,7 @@ def image_encoder(model: str, device: Device) -> FrameNetwork:
             size, mode, 1.0, config["interpolation"], exact, fill=(config["fill_color"],) * 3
         )
         own = CropAndNormalize(crop, config["mean"], config["std"]).to(device.torch)
-        return FrameNetwork(
-            model, _Tower(visual, "__call__"), lambda p: {"pixel_values": own(p)}, device
-        )
+        return FrameNetwork(model, _Tower(visual, "__call__"), own, device)
 
 
 class TextEncoder:

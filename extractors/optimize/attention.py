@@ -20,16 +20,17 @@ def has_fast_attention(where: torch.device, dtype: torch.dtype) -> bool:
     return not (slow and where.type == "cpu" and dtype == torch.bfloat16)
 
 
-def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+def attend(q: Tensor, k: Tensor, v: Tensor, scale: float | None = None) -> Tensor:
     """Scaled dot-product attention over (B, heads, tokens, channels)."""
     logits = q.shape[2] * k.shape[2]
     if has_fast_attention(q.device, q.dtype) or logits < FEW_LOGITS:
-        return F.scaled_dot_product_attention(q, k, v)
+        return F.scaled_dot_product_attention(q, k, v, scale=scale)
     from .x86.loops.maps import exponentiate
 
     # Softmax ignores what all keys share, and smaller logits lose less in rounding.
     keys, k = k.shape[2], k.float()
-    k = k.sub_(k.mean(2, keepdim=True)).mul_(q.shape[-1] ** -0.5 / math.log(2)).to(q.dtype)
+    scale = q.shape[-1] ** -0.5 if scale is None else scale
+    k = k.sub_(k.mean(2, keepdim=True)).mul_(scale / math.log(2)).to(q.dtype)
     if spare := -keys % WIDTH:
         k, v = (F.pad(each, (0, 0, 0, spare)) for each in (k, v))
     sums, results = q.new_empty(*q.shape[:3], 1, dtype=torch.float32), []
@@ -47,11 +48,12 @@ def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 class _Redirect(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        is_plain = len(args) == 3 and not any(torch.is_tensor(v) or v for v in kwargs.values())
-        if func is F.scaled_dot_product_attention and is_plain:
+        if func is F.scaled_dot_product_attention and len(args) == 3:
             q, k, v = args
-            if q.ndim == 4 and q.shape[:2] == k.shape[:2]:
-                return attend(q, k, v)
+            others = [value for key, value in kwargs.items() if key != "scale"]
+            is_plain = not any(torch.is_tensor(value) or value for value in others)
+            if is_plain and q.ndim == 4 and q.shape[:2] == k.shape[:2]:
+                return attend(q, k, v, kwargs.get("scale"))
         return func(*args, **kwargs)
 
 

@@ -5,7 +5,7 @@ any input size. On CUDA they call cuDNN's fused convolutions. Elsewhere they are
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -15,7 +15,12 @@ from torch.nn import functional as F
 from ..runtime.device import Device
 from .x86.processor import has_onednn
 
-ACTIVATIONS: dict[str, Any] = {"none": lambda x: x, "relu": F.relu_, "gelu": F.gelu}
+ACTIVATIONS: dict[str, Any] = {
+    "none": lambda x: x,
+    "relu": F.relu_,
+    "gelu": F.gelu,
+    "gelu_tanh": partial(F.gelu, approximate="tanh"),
+}
 
 
 class PackedWeight:
@@ -149,4 +154,5 @@ class FusedLinear(nn.Module):
         if not self.onednn or x.numel() == 0:
             return ACTIVATIONS[self.activation](F.linear(x, self.weight, self.bias))
         weight = self.packed([x.numel() // x.shape[-1]])
-        return torch.ops.mkldnn._linear_pointwise(x, weight, self.bias, self.activation, [], "none")
+        name, _, form = self.activation.partition("_")
+        return torch.ops.mkldnn._linear_pointwise(x, weight, self.bias, name, [], form or "none")

@@ -98,7 +98,10 @@ def activation_of(node: fx.Node) -> str:
     layer = layer_of(node)
     if type(layer) is nn.ReLU or (layer is None and node.target in RELUS):
         return "relu"
-    return "gelu" if type(layer) is nn.GELU and layer.approximate == "none" else "none"
+    if type(layer) is nn.GELU or (layer is None and node.target is F.gelu):
+        form = layer.approximate if layer else node.kwargs.get("approximate", "none")
+        return "gelu" if form == "none" else "gelu_tanh"
+    return "none"
 
 
 def convert_for(users: list[fx.Node], node: fx.Node, convert: Any, *arguments: Any) -> None:

@@ -60,9 +60,9 @@ def tune(module: nn.Module, device: Device, exact_start: bool = False) -> nn.Mod
 
 
 def _attends(module: nn.Module) -> bool:
-    """By the marks of timm and of transformers."""
+    """By the marks of timm, OpenCLIP and transformers."""
     kind = getattr(getattr(module, "config", None), "_attn_implementation", None)
-    return bool(getattr(module, "fused_attn", False)) or kind == "sdpa"
+    return kind == "sdpa" or any(getattr(module, key, False) for key in ("fused_attn", "use_sdpa"))
 
 
 def _unbundle(conv: Any) -> None:
@@ -143,6 +143,8 @@ def _fuse(traced: fx.GraphModule, node: fx.Node, device: Device) -> None:
             chain.append(after)
     after = only_user(chain[-1])
     activation = activation_of(after) if after else "none"
+    if activation == "gelu_tanh" and isinstance(layer, CONVS):
+        activation = "none"
     if after and activation != "none":
         chain.append(after)
     name = f"fused_{node.name}"

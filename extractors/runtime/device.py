@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from torch import device as TorchDevice
 from torch import dtype as TorchDtype
 
 from ..errors import ModelError
+from .cards import find_device
 from .cores import usable_cores
 
 Result = TypeVar("Result", Tensor, dict[str, Tensor])
@@ -25,9 +27,36 @@ Result = TypeVar("Result", Tensor, dict[str, Tensor])
 MAX_CALLS = {torch.bfloat16: 4, torch.float32: 2}
 # A full-size R-CNN in float32 is the hungriest user.
 GPU_BYTES_PER_FRAME = 1 << 30
+GPU_FRAMES = 32  # in one call; more gain nothing
 
 _pools: dict[int, ThreadPoolExecutor] = {}
 _thread = threading.local()
+
+
+class Mark:
+    """A moment in a device's work. A CPU is there at once."""
+
+    def __init__(self) -> None:
+        self.time = time.perf_counter()
+
+    def wait(self) -> None:
+        """Return when the device has got this far."""
+
+    def since(self, earlier: Any) -> float:
+        """Seconds that the device took from an earlier mark. Wait first."""
+        return self.time - earlier.time
+
+
+class CudaMark(Mark):
+    def __init__(self, where: TorchDevice) -> None:
+        self.event = torch.cuda.Event(enable_timing=True, blocking=True)
+        self.event.record(torch.cuda.current_stream(where))
+
+    def wait(self) -> None:
+        self.event.synchronize()
+
+    def since(self, earlier: Any) -> float:
+        return earlier.event.elapsed_time(self.event) / 1000
 
 
 @dataclass(frozen=True)
@@ -38,11 +67,13 @@ class Device:
     threads: int = 1
     together: int = 1  # frames in one call on a CPU, if there are enough for every call
     optimize: bool = True  # whether networks may be rewritten
+    pads: bool = False  # whether a CPU's calls are filled up to `together`, so that all round alike
 
     @classmethod
     def choose(cls, name: str | None, precision: str, optimize: bool = True) -> Device:
-        """The named device ("cpu", "cuda", "cuda:1"), or the best one."""
-        where = _find(name)
+        """The named device ("cpu", "cuda", "cuda:1", "mps"), or the first card if there is one."""
+        where = find_device(name)
+        optimize = optimize and where.type != "mps"
         if precision == "int8" and not (where.type == "cpu" and _supports("vnni")):
             raise ModelError(
                 'precision "int8" needs device "cpu" and a processor with AVX-512 VNNI; use "auto"'
@@ -56,7 +87,7 @@ class Device:
         host = torch.empty((len(frames), *frames[0].shape), dtype=torch.uint8, pin_memory=on_gpu)
         np.stack(frames, out=host.numpy())
         if not on_gpu:
-            return host
+            return host.to(self.torch)
         compute = torch.cuda.current_stream(self.torch)
         with torch.cuda.stream(self._copy_stream):
             pixels = host.to(self.torch, non_blocking=True)
@@ -69,25 +100,32 @@ class Device:
     def _copy_stream(self) -> Any:
         return torch.cuda.Stream(self.torch)
 
+    def mark(self) -> Mark:
+        """The moment at which the device gets through all that it has been given so far."""
+        return CudaMark(self.torch) if self.torch.type == "cuda" else Mark()
+
+    def __str__(self) -> str:
+        card = f" ({torch.cuda.get_device_name(self.torch)})" if self.torch.type == "cuda" else ""
+        numbers = str(self.dtype).removeprefix("torch.")
+        return f"{self.torch}{card} in {numbers}{' and int8' * (self.precision == 'int8')}"
+
     def map(self, fn: Callable[..., Result], *batches: Tensor, light: bool = False) -> Result:
         """`fn(*batches)` in inference mode, run on slices of the first axis and joined again.
 
         `fn` returns a tensor or a dict of tensors. On a CPU it gets `together` frames or one, on
         several threads at once: cores that never wait for each other are faster than cores that
-        share each layer. On a GPU it gets as many frames as fit, or all if the network is `light`.
+        share each layer. On a GPU it gets one of three counts, as each shape must be planned anew,
+        and no more than fit unless the network is `light`. The last frame fills up a short call.
         """
         count, calls = len(batches[0]), min(self.threads, MAX_CALLS.get(self.dtype, 1))
-        groups = count // (self.together * calls) * calls
-        step: Any = [self.together] * groups + [1] * (count - self.together * groups) or 1
-        if self.torch.type == "cuda":
-            memory = torch.cuda.get_device_properties(self.torch).total_memory
-            fitting = 1 << (max(1, memory // GPU_BYTES_PER_FRAME).bit_length() - 1)
-            step = count if light else fitting
-        slices = list(zip(*(batch.split(step) for batch in batches), strict=True))
+        sizes = self._sizes(count, calls, light)
+        if spare := sum(sizes) - count:
+            batches = tuple(torch.cat([b, b[-1:].expand(spare, *b.shape[1:])]) for b in batches)
+        slices = list(zip(*(batch.split(sizes) for batch in batches), strict=True))
         calls = min(calls, len(slices))
-        if self.torch.type == "cuda" or calls == 1 or hasattr(_thread, "threads"):
+        if self.torch.type != "cpu" or calls == 1 or hasattr(_thread, "threads"):
             with torch.inference_mode():
-                return _join([fn(*arguments) for arguments in slices])
+                return _join([fn(*arguments) for arguments in slices], count)
         threads = self.threads // calls
         futures = [_pool(calls).submit(_run_in_pool, fn, each, threads) for each in slices]
         try:
@@ -95,7 +133,31 @@ class Device:
         finally:
             for future in futures:
                 future.cancel()
-        return _join([future.result() for future in futures])
+        return _join([future.result() for future in futures], count)
+
+    def _sizes(self, count: int, calls: int, light: bool) -> list[int]:
+        if self.torch.type == "cpu":
+            if self.pads:
+                return [self.together] * -(-count // self.together) or [0]
+            groups = count // (self.together * calls) * calls
+            return [self.together] * groups + [1] * (count - self.together * groups) or [0]
+        if light:
+            return call_sizes(count, GPU_FRAMES)
+        if self.torch.type == "mps":
+            memory = torch.mps.recommended_max_memory() // 4  # it is the machine's own
+        else:
+            memory = torch.cuda.get_device_properties(self.torch).total_memory
+        fitting = 1 << (max(1, memory // GPU_BYTES_PER_FRAME).bit_length() - 1)
+        return call_sizes(count, min(fitting, GPU_FRAMES))
+
+
+def call_sizes(count: int, most: int) -> list[int]:
+    """Calls of `most` frames, a quarter of that or one, which cover `count` with little to spare."""
+    sizes: list[int] = []
+    while (left := count - sum(sizes)) > 0:
+        shapes = filter(None, (most, most // 4, 1))
+        sizes.append(next(size for size in shapes if size - left < min(8, size * 3 / 4)))
+    return sizes or [0]
 
 
 def stop_threads() -> None:
@@ -117,25 +179,13 @@ def _run_in_pool(fn: Callable[..., Result], arguments: Sequence[Tensor], threads
         return fn(*arguments)
 
 
-def _join(parts: list[Result]) -> Result:
-    first = parts[0]
-    if len(parts) == 1:
-        return first
-    if isinstance(first, dict):
-        return {key: torch.cat([part[key] for part in parts]) for key in first}
-    return torch.cat(parts)
+def _join(parts: list[Result], count: int) -> Result:
+    def joined(tensors: list[Any]) -> Tensor:
+        return (torch.cat(tensors) if len(tensors) > 1 else tensors[0])[:count]
 
-
-def _find(name: str | None) -> TorchDevice:
-    if name in (None, "auto"):
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name == "cpu":
-        return torch.device("cpu")
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    wanted = "cuda:0" if name == "cuda" else name
-    if wanted not in gpus:
-        raise ModelError(f"no device {name!r} on this machine; it has {', '.join(['cpu', *gpus])}")
-    return torch.device(wanted)
+    if isinstance(first := parts[0], dict):
+        return {key: joined([part[key] for part in parts]) for key in first}
+    return joined(parts)
 
 
 def _fastest_dtype(where: TorchDevice) -> TorchDtype:
