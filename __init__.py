@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .jobs.exports.export import export as export
     from .jobs.extract import extract as extract
     from .pipeline.read_frames import read_frames as read_frames
+    from .pipeline.search import search as search
     from .pipeline.settings import Settings as Settings
     from .pipeline.stage import AudioStage as AudioStage
     from .pipeline.stage import DerivedStage as DerivedStage
@@ -33,6 +34,7 @@ _PUBLIC = {
     "open": ".store.reader",
     "read_frames": ".pipeline.read_frames",
     "scene_graph": ".extractors.graphs.scene",
+    "search": ".pipeline.search",
 }
 
 _Displayed._to_html = lambda shown: import_module(".jobs.view", __name__).to_html(shown)

@@ -20,6 +20,7 @@ from ..store.errors import StoreError
 from .column_options import column_options, read_ids
 from .exports.export import FORMATS
 from .extract_command import download, extract
+from .search_command import search
 
 LISTED = 20
 PLAIN_ERRORS = (ManifestError, ModelError, OSError, RecipeError, StoreError, VideoError)
@@ -55,6 +56,7 @@ def main() -> None:
 
 main.add_command(extract)
 main.add_command(download)
+main.add_command(search)
 
 
 def _list(causes: Mapping[str, str], hint: str = "") -> None:

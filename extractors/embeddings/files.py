@@ -39,6 +39,11 @@ def saved_image_text(model: str) -> SavedModel:
     return saved_model(model, "`model`", None, needs, may_be_open_clip=True)
 
 
+def everyday_texts() -> list[str]:
+    """Descriptions of all sorts of video, to see how close a video comes to any text at all."""
+    return Path(__file__).with_name("everyday_texts.txt").read_text().splitlines()
+
+
 def saved_whisper(model: str) -> SavedModel:
     if (described := described_model(model, "`model`")).model_type != "whisper":
         raise described.wrong_kind("a Whisper model")

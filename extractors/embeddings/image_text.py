@@ -60,6 +60,17 @@ def image_encoder(model: str, device: Device) -> FrameNetwork:
         return FrameNetwork(model, _Tower(visual, "__call__"), own, device)
 
 
+class _Lookup(nn.Module):
+    """A vocabulary left where it was loaded. Converting it would bring all of it into memory."""
+
+    def __init__(self, table: nn.Embedding, device: Device) -> None:
+        super().__init__()
+        self.weight, self._device = table.weight.data, device
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return self.weight[ids.cpu()].to(self._device.torch, self._device.dtype)
+
+
 class TextEncoder:
     def __init__(self, model: str, device: Device) -> None:
         saved = saved_image_text(model)
@@ -72,6 +83,9 @@ class TextEncoder:
                     _open_clip_model(saved) if saved.is_open_clip else _transformers_model(saved)
                 )
                 network.visual = network.vision_model = None
+                for name, layer in list(network.named_modules()):
+                    if name.endswith("token_embedding"):
+                        network.set_submodule(name, _Lookup(layer, device))
                 method = "encode_text" if saved.is_open_clip else "get_text_features"
                 return tune(_Tower(network, method), device)
 

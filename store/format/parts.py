@@ -22,6 +22,7 @@ from .encoding import (
     as_bytes,
     checksum,
     decode_text,
+    encode,
     group,
     numpy_dtype,
     read_checked,
@@ -240,3 +241,17 @@ class Part:
         if layout.dtype == TEXT:
             out.reshape(-1)[:] = decode_text(data.tobytes())
         return out
+
+    def read_rows(self, name: str, first: int, stop: int) -> NDArray[Any]:
+        """The arrays of consecutive rows, joined and checked, in one read."""
+        layout, file = self.arrays[name], f"{self.path}/{name}/{self.arrays[name].shard}"
+        sums, offsets, ends = self.extents(name)[2:, first:stop].tolist()
+        data = np.zeros(ends[-1] - offsets[0], np.uint8)
+        with suppress(FileNotFoundError):
+            self.folder.read_into(file, offsets[0], data)
+        for row, (expected, offset, end) in enumerate(zip(sums, offsets, ends, strict=True), first):
+            if checksum(piece := data[offset - offsets[0] : end - offsets[0]]) != expected:
+                piece[:] = encode(self.read(name, row))  # which says what is wrong
+        if layout.dtype == TEXT:
+            return np.array(decode_text(data.tobytes()), "T").reshape(-1, *layout.shape[1:])
+        return data.view(numpy_dtype(layout.dtype)).reshape(-1, *layout.shape[1:])

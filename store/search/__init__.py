@@ -1,0 +1,1 @@
+"""Ranking a store's videos and moments for a text, by their vectors and their speech."""
