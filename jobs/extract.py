@@ -15,7 +15,7 @@ from ..manifests.errors import ManifestError
 from ..manifests.etags import etags
 from ..manifests.locations import map_files
 from ..pipeline.errors import RecipeError
-from ..pipeline.execution.worker import Job
+from ..pipeline.execution.job import Job
 from ..pipeline.planning.footage import fingerprint, source_of
 from ..pipeline.planning.kinds import importable
 from ..pipeline.planning.plan import Plan, Shard, Task

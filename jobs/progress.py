@@ -10,7 +10,7 @@ from time import monotonic
 
 from tqdm import tqdm
 
-from ..pipeline.execution.worker import Report
+from ..pipeline.execution.job import Report
 from ..redaction import redact
 from ..store.maintenance.summary import printable
 from .outcome import format_seconds

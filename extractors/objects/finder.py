@@ -11,14 +11,15 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchvision.ops import clip_boxes_to_image
 
+from ..optimize.cuda_graphs import Replayed
 from ..optimize.fallback import fastest
 from ..runtime.device import Device
 from ..tracking.descriptor import describe
 from .detectors.base import Detector, Encoded
 from .regions import RegionNetwork, probe_picture
 from .selection import Selection
+from .suppression import fill_slots
 
-Rows = NDArray[np.float32]  # (k, 6): xyxy, score and label, best first
 
 
 def checked_detector(name: str, load: Callable[[Device], Detector], device: Device) -> Detector:
@@ -40,29 +41,32 @@ class ObjectFinder:
     regions: RegionNetwork | None = None  # in place of the detector's own features
     masks: bool = False  # if the detector has them
 
+    def __post_init__(self) -> None:
+        can_replay = getattr(self.detector, "never_waits", False) and self.device.optimize
+        self._detect = Replayed(self._find) if can_replay else self._find
+
     def __call__(
         self, pixels: Tensor, given: Sequence[NDArray[np.float32] | None]
-    ) -> dict[str, NDArray[Any]]:
+    ) -> dict[str, Tensor]:
         """The (B, N, ...) arrays of (B, H, W, 3) uint8 RGB frames. Empty slots hold zeros.
 
         A frame's `given` boxes, (k, 5) xyxy and score, replace detection and get the label -1.
         """
+        if all(boxes is None for boxes in given):
+            return self.device.map(self._detect, pixels)
+        table = np.zeros((len(given), self.selection.count, 7), np.float32)
+        for frame, boxes in zip(table, given, strict=True):
+            if boxes is not None:
+                rows = self.selection.of_given(boxes)
+                frame[: len(rows), :5], frame[: len(rows), 5:] = rows, (-1, 1)
+        is_given = torch.tensor([boxes is not None for boxes in given])
+        return self.device.map(self._find, pixels, torch.from_numpy(table), is_given)
 
-        def run(part: Tensor, frames: Tensor) -> dict[str, Tensor]:
-            return self._find(part, [given[frame] for frame in frames.tolist()])
-
-        found = self.device.map(run, pixels, torch.arange(len(pixels)))
-        return {name: values.cpu().numpy() for name, values in found.items()}
-
-    def _find(self, pixels: Tensor, given: list[NDArray[np.float32] | None]) -> dict[str, Tensor]:
+    def _find(self, pixels: Tensor, *given: Tensor) -> dict[str, Tensor]:
         encoded = self.detector.encode(pixels)
-        chosen = self._choose(encoded, given)
-        # Slots that are empty in every frame go through no head.
-        used = max(1, *map(len, chosen))
-        table = np.zeros((len(chosen), used, 7), np.float32)
-        for frame, rows in zip(table, chosen, strict=True):
-            frame[: len(rows), :6], frame[: len(rows), 6] = rows, 1
-        slots = torch.from_numpy(table).to(pixels.device, non_blocking=True)
+        slots = self._choose(encoded, *given)
+        if not self.device.runs_ahead:  # slots that are empty in every frame go through no head
+            slots = slots[:, : max(1, int(slots[..., 6].sum(1).max()))]
         boxes, labels, valid = slots[..., :4], slots[..., 5].long(), slots[..., 6] > 0
         seen = clip_boxes_to_image(boxes, pixels.shape[1:3])  # given boxes may leave the frame
         features = self.regions(pixels, seen) if self.regions else encoded.features(seen)
@@ -79,19 +83,16 @@ class ObjectFinder:
         for name, values in found.items():
             inner = values.dim() - 2
             values = values.masked_fill(~valid.view(*valid.shape, *[1] * inner), 0)
-            found[name] = F.pad(values, [0, 0] * inner + [0, self.selection.count - used])
+            found[name] = F.pad(values, [0, 0] * inner + [0, self.selection.count - valid.shape[1]])
         return found
 
-    def _choose(self, encoded: Encoded, given: list[NDArray[np.float32] | None]) -> list[Rows]:
-        if any(boxes is None for boxes in given):
-            guesses = encoded.detect()
-            columns = [guesses.boxes, guesses.scores[..., None], guesses.labels[..., None]]
-            detected = torch.cat(columns, 2).cpu().numpy()  # one wait for the whole batch
-            if not np.isfinite(detected).all():
-                raise FloatingPointError("the detector gave values that are not finite")
-        return [
-            self.selection.of_detections(detected[frame])
-            if boxes is None
-            else np.insert(self.selection.of_given(boxes), 5, -1, axis=1)
-            for frame, boxes in enumerate(given)
-        ]
+    def _choose(self, encoded: Encoded, *given: Tensor) -> Tensor:
+        """As `fill_slots`. `given` is such a table and the frames that it is for, on the CPU."""
+        if not given:
+            return fill_slots(encoded.detect(), self.selection)
+        table, is_given = (each.to(self.device.torch, non_blocking=True) for each in given)
+        if given[1].all():
+            return table
+        found = fill_slots(encoded.detect(), self.selection)
+        found = F.pad(found, (0, 0, 0, table.shape[1] - found.shape[1]))
+        return table.where(is_given[:, None, None], found)

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from ..runtime.device import Device
 from .attention import attend
-from .cuda_graphs import Replayed
 from .dead_leaves import dead_leaves
 from .kernels import FusedLinear
 from .stem import PixelStem
@@ -54,4 +53,4 @@ def tune_transformer(
             transformer.set_submodule(path, nn.Identity())
         elif hasattr(layer, "attend"):
             layer.attend = attend
-    return Replayed(transformer.to(device.torch))
+    return transformer.to(device.torch)

@@ -108,21 +108,44 @@ class FusedConv(nn.Module):
 
 @cache
 def _cudnn_fuses(device: Device) -> bool:
-    """Whether this card and cuDNN have the fused convolutions for this type, and get them right."""
+    """Whether cuDNN's fused convolutions work on this card, and are no slower than plain ones.
+
+    Their ReLU may turn NaN into 0. That would hide an overflow, which only float16 has.
+    """
+    random = torch.Generator().manual_seed(0)
     x, weight = (
-        torch.ones(shape, device=device.torch, dtype=device.dtype).contiguous(
-            memory_format=torch.channels_last
+        (torch.randn(shape, generator=random) * scale).to(
+            device.torch, device.dtype, memory_format=torch.channels_last
         )
-        for shape in ((2, 16, 8, 8), (16, 16, 3, 3))
+        for shape, scale in (((8, 128, 64, 64), 1), ((128, 128, 3, 3), 0.03))
     )
-    rest: Any = (x.new_ones(16), (1, 1), (1, 1), (1, 1), 1)
-    expected = F.conv2d(x, weight, *rest)
-    try:
-        alone = torch.cudnn_convolution_relu(x, weight, *rest)
+    rest: Any = (weight[:, 0, 0, 0] * 10, (1, 1), (1, 1), (1, 1), 1)
+
+    def plain() -> list[Tensor]:
+        return [F.conv2d(x, weight, *rest).relu_(), F.conv2d(x, weight, *rest).add_(x).relu_()]
+
+    def fused() -> list[Tensor]:
         summed = torch.cudnn_convolution_add_relu(x, weight, x, 1, *rest)
+        return [torch.cudnn_convolution_relu(x, weight, *rest), summed]
+
+    def seconds(layers: Callable[[], object]) -> float:
+        start = device.mark()
+        layers()
+        (end := device.mark()).wait()
+        return end.since(start)
+
+    if device.dtype == torch.float16:
+        x[0, 0, 0, 0] = torch.nan
+    try:
+        pairs = zip(fused(), plain(), strict=True)
+    except torch.OutOfMemoryError:
+        raise
     except RuntimeError:
         return False
-    return torch.allclose(alone, expected, 1e-3) and torch.allclose(summed, expected + x, 1e-3)
+    if not all(torch.allclose(*pair, 0.02, 0.05, equal_nan=True) for pair in pairs):
+        return False
+    ours, theirs = (min(seconds(each) for _ in range(5)) for each in (fused, plain))
+    return ours < 1.5 * theirs  # with a margin, so that workers on like cards choose alike
 
 
 def halving_max_pool(x: Tensor) -> Tensor:

@@ -39,6 +39,9 @@ class Mark:
     def __init__(self) -> None:
         self.time = time.perf_counter()
 
+    def is_reached(self) -> bool:
+        return True
+
     def wait(self) -> None:
         """Return when the device has got this far."""
 
@@ -51,6 +54,9 @@ class CudaMark(Mark):
     def __init__(self, where: TorchDevice) -> None:
         self.event = torch.cuda.Event(enable_timing=True, blocking=True)
         self.event.record(torch.cuda.current_stream(where))
+
+    def is_reached(self) -> bool:
+        return self.event.query()
 
     def wait(self) -> None:
         self.event.synchronize()
@@ -99,6 +105,16 @@ class Device:
     @cached_property
     def _copy_stream(self) -> Any:
         return torch.cuda.Stream(self.torch)
+
+    @property
+    def runs_ahead(self) -> bool:
+        """Whether calls return before the device has done them."""
+        return self.torch.type == "cuda"
+
+    def release_memory(self) -> None:
+        if self.torch.type == "cuda":
+            torch.cuda.synchronize(self.torch)
+            torch.cuda.empty_cache()
 
     def mark(self) -> Mark:
         """The moment at which the device gets through all that it has been given so far."""

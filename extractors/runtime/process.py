@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -10,6 +11,8 @@ from typing import Any
 import torch
 
 from .device import Device, stop_threads
+
+SWITCH_SECONDS = 1e-4
 
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -2, -3, -4
 # Unmapping large blocks makes every layer fault its output in. Threads' arenas are made of 64 MB
@@ -38,6 +41,12 @@ def configured_for(device: Device) -> Iterator[None]:
         exact = [backends.mkldnn.matmul, backends.mkldnn.conv]
         if on_gpu:
             undo.enter_context(torch.cuda.device(device.torch))
+            # cuDNN's attention plans each new shape for the time of many batches.
+            undo.callback(backends.cuda.enable_cudnn_sdp, backends.cuda.cudnn_sdp_enabled())
+            backends.cuda.enable_cudnn_sdp(False)
+            # A thread that wants the interpreter back waits so long, after each of torch's calls.
+            undo.callback(sys.setswitchinterval, sys.getswitchinterval())
+            sys.setswitchinterval(min(SWITCH_SECONDS, sys.getswitchinterval()))
             # cuDNN rounds float32 inputs to 10 bits, unless it is told not to.
             exact = [backends.cuda.matmul, *[backends.cudnn.conv] * (device.precision == "float32")]
         for backend in (each for each in exact if each.fp32_precision not in ("ieee", "none")):

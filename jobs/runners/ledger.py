@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Hashable, Iterable
 
-from ...pipeline.execution.worker import Report
+from ...pipeline.execution.job import Report
 from ...pipeline.planning.plan import Task
 
 STRIKES = 3  # workers that may die holding one video, before the video is held to blame

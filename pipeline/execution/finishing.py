@@ -1,5 +1,6 @@
 """From what was gathered for a video to its rows in the store."""
 
+import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -43,11 +44,15 @@ class Inputs(Mapping[str, NDArray[Any]]):
 
 
 def finish(
-    work: Work, specs: Mapping[str, StageSpec], stored: Record | None, writer: Writer
+    work: Work,
+    specs: Mapping[str, StageSpec],
+    stored: Record | None,
+    writer: Writer,
+    seconds: dict[str, float],
 ) -> None:
     """Add the stages that succeed to the writer, and the others to its failures.
 
-    `stored` is what the store has of the video, or of its twin.
+    `stored` is what the store has of the video, or of its twin. `seconds` counts by stage.
     """
     task, source = work.task, source_of(work.task.entry)
     arrays: Arrays = {}
@@ -57,11 +62,13 @@ def finish(
         source = Source(*source[:4], *stored.source[4:])
     for name, stage in work.stages.items():
         if work.can_run(stage):
+            start = time.perf_counter()
             with work.blaming(name):
                 inputs = Inputs(_ancestors(name, specs), arrays, stored)
                 made = _arrays_of(stage, work, inputs)
                 axes |= _axes_of(stage, made, inputs)
                 arrays |= {f"{name}/{key}": array for key, array in made.items()}
+            seconds[name] += time.perf_counter() - start
     if FRAMES in work.stages and FRAMES not in work.failures:
         timeline = work.video.timeline
         source = Source(*source[:4], timeline.decoder, len(timeline.times), timeline.duration)

@@ -18,8 +18,15 @@ from ..video.timeline import Numbers
 KEYS = "_keys"  # in a saved piece: which frames, or which piece of sound, it is for
 
 
-def checked(stage: str, results: object, rows: int | None = None) -> Arrays:
-    """What a stage returned as arrays that a store takes; each of so many `rows`, if given."""
+def checked(stage: str, results: object) -> Arrays:
+    return check_finite(stage, as_arrays(stage, results))
+
+
+def as_arrays(stage: str, results: object, rows: int | None = None, wait: bool = True) -> Arrays:
+    """What a stage returned as arrays that a store takes; each of so many `rows`, if given.
+
+    Without `wait`, they are copies, which a GPU fills when it gets that far.
+    """
     if not (isinstance(results, Mapping) and results):
         found = "an empty dict" if isinstance(results, Mapping) else type(results).__name__
         raise VideoError(f"compute must return a dict of arrays by name, not {found}")
@@ -29,14 +36,22 @@ def checked(stage: str, results: object, rows: int | None = None) -> Arrays:
             raise VideoError(
                 f"{key!r} cannot name an array: use a letter, then letters, digits and _"
             )
+        is_copy = False
         if hasattr(value, "detach"):  # a tensor; NumPy has no bfloat16
-            value = value.detach().cpu()
             value = value.float() if str(value.dtype) == "torch.bfloat16" else value
-        array = arrays[key] = storable(name := f"{stage}/{key}", value)
+            is_copy = value.is_cuda
+            value = value.detach().contiguous().to("cpu", non_blocking=is_copy and not wait)
+        array = storable(name := f"{stage}/{key}", value)
+        arrays[key] = array if wait or is_copy else array.copy()
         if rows is not None and len(array) != rows:
             raise VideoError(f"{name} has {len(array)} rows for a batch of {rows}")
+    return arrays
+
+
+def check_finite(stage: str, arrays: Arrays) -> Arrays:
+    for key, array in arrays.items():
         if not is_finite(array):
-            raise VideoError(f"{name} has a value that is not finite")
+            raise VideoError(f"{stage}/{key} has a value that is not finite")
     return arrays
 
 

@@ -10,6 +10,8 @@ from ...store.format.unfinished import Unfinished
 from ..stage import Arrays
 from .work import Work
 
+Unsaved = tuple[str, str, Arrays]  # a video's id, a key, and a piece
+
 
 class Resumer:
     def __init__(self, store: str, specs: Mapping[str, StageSpec]) -> None:
@@ -24,14 +26,20 @@ class Resumer:
     def begin(self, work: Work) -> None:
         self._saved_at[work] = time.monotonic()
 
-    def save(self, after: float) -> None:
-        """Save the results of each video that has gone `after` seconds without."""
+    def unsaved(self, after: float) -> list[Unsaved]:
+        """The new results of each video that has gone `after` seconds without saving."""
+        found = []
         for work, since in self._saved_at.items():
             if time.monotonic() - since >= after:
                 for stage, gathered in list(work.gathered.items()):
                     for piece in gathered.unsaved() if stage not in work.failures else ():
-                        self._pieces.save(work.task.entry.id, self._key(work, stage), piece)
+                        found.append((work.task.entry.id, self._key(work, stage), piece))
                         self._saved_at[work] = time.monotonic()
+        return found
+
+    def save(self, pieces: Iterable[Unsaved]) -> None:
+        for piece in pieces:
+            self._pieces.save(*piece)
 
     def end(self, work: Work) -> None:
         self._saved_at.pop(work, None)

@@ -154,6 +154,12 @@ class Work:
             and getattr(self.stages[name], "network", None) == stage.network
         }
 
+    @property
+    def share_done(self) -> float:
+        """Of the frames that its stages have asked for so far."""
+        done = [rows.done for rows in list(self.gathered.values()) if isinstance(rows, Rows)]
+        return sum(int(each.sum()) for each in done) / max(1, sum(map(len, done)))
+
     def awaits(self, stage: str, number: int) -> bool:
         """Whether a stage still has a use for a frame, or a piece of sound."""
         if stage in self.failures or stage not in self.gathered:

@@ -1,4 +1,4 @@
-"""The one worker that every runner drives: decode, run the stages, commit."""
+"""The one worker that every runner drives. Its caller's thread does nothing but feed the device."""
 
 from __future__ import annotations
 
@@ -6,66 +6,26 @@ import time
 from collections import deque
 from collections.abc import Iterable
 from copy import copy
-from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from ...store.format.files import folder_at
 from ...store.format.snapshot import Snapshot
-from ...store.format.spec import StageSpec
 from ...store.reader import Record, Store
-from ...store.writer import Proposal, Writer
 from ..errors import about, cause_of
 from ..planning.plan import Task
-from ..planning.recipe import Stages
 from ..runtime import Runtime
-from ..stage import AudioStage, PixelStage
-from ..stages.frames import FramesSettings
 from .decoder_pool import DecoderPool
 from .decoder_process import Ended, Frame, Message, Opened, Sound
-from .finishing import finish
+from .finisher import Finisher
+from .job import Job, Report
 from .resuming import Resumer
 from .work import Work
 
 if TYPE_CHECKING:
     from .batching import Batcher
 
-COMMIT_BYTES = 128 << 20
 TURN_SECONDS = 0.5
-
-
-class Job(NamedTuple):
-    """All that a worker needs to know, apart from its tasks."""
-
-    store: str
-    name: str  # marks its commits in the journal
-    stages: Stages  # those that have work
-    frames: FramesSettings
-    optimize: bool
-    proposal: Proposal
-    deadline: float  # seconds that a decoder may go without progress
-    commit_every: float  # seconds that a finished video may wait for its commit
-
-    @property
-    def specs(self) -> dict[str, StageSpec]:
-        return {**self.proposal.replaces, **{spec.name: spec for spec in self.proposal.specs}}
-
-    @property
-    def networks(self) -> list[PixelStage | AudioStage]:
-        return [s for s in self.stages.values() if isinstance(s, PixelStage | AudioStage)]
-
-
-@dataclass
-class Report:
-    """What happened during one turn of a worker."""
-
-    finished: dict[str, str | None] = field(default_factory=dict)  # id: its failure's cause
-    tracebacks: dict[str, str] = field(default_factory=dict)  # by id
-    committed: list[str] = field(default_factory=list)
-    room: int = 0  # further tasks that would keep the worker busy
-    seconds: dict[str, float] = field(default_factory=dict)  # spent, by stage
-    progress: dict[str, float] = field(default_factory=dict)  # by id, the share that is done
-    device: str | None = None  # with its precision
 
 
 class Worker:
@@ -85,22 +45,20 @@ class Worker:
         self._lookahead = min(cores, 16)
         ahead = self._batcher.size if self._batcher else 64
         self._decoders = DecoderPool(self._begin, job.frames, self._lookahead, ahead, job.deadline)
-        self._decoding: dict[str, Work] = {}
-        self._decoded: deque[Work] = deque()  # all that is left is to finish them
-        self._held = 0
-        self._uncommitted: list[str] = []
-        self._used_up: list[str] = []  # those of them whose saved progress is of no more use
-        self._oldest = 0.0
-        self._recent: deque[float] = deque()  # when videos finished, in the last turn's time
-        self._report = Report()
+        self._finisher = Finisher(job, self._resumer, self._stored)
+        self._reading = 0  # tasks that the decoders have not ended
+        self._decoding: dict[str, Work] = {}  # those of them that have been opened
+        self._decoded: list[Work] = []  # their last frames wait for the device, or are on it
+        self._recent: deque[float] = deque()  # when videos left it, in the last turn's time
+        self._next_look = 0.0
+        self._idle_since: float | None = None  # the end of the last turn
 
     def _set_up(self, cores: int) -> None:
         if networks := self._job.networks:
             from .batching import Batcher
 
-            self._batcher = Batcher(
-                self._stages, self._runtime.device(networks[0].precision), cores
-            )
+            device = self._runtime.device(networks[0].precision)
+            self._batcher = Batcher(self._stages, device, cores, self._job.deadline)
         for name, stage in self._stages.items():
             stage.runtime = self._runtime
             try:
@@ -117,10 +75,6 @@ class Worker:
         return stored if stored is None or task.twin or stored.footage == task.footage else None
 
     @cached_property
-    def _writer(self) -> Writer:
-        return Writer(self._job.store, self._job.proposal, self._job.name)
-
-    @cached_property
     def _store(self) -> Store:
         return Store(Snapshot(folder_at(self._job.store)).with_specs(self._job.proposal.specs))
 
@@ -129,39 +83,79 @@ class Worker:
 
         With `commit`, do no work but make durable all that has been done.
         """
+        report = Report()
+        if self._idle_since and not (self._batcher and self._batcher.in_flight):
+            report.seconds["waiting"] += time.perf_counter() - self._idle_since
         for task in tasks:
-            self._held += 1
             if any(self._stages[name].decodes for name in task.stages):
+                self._reading += 1
                 self._decoders.submit(task)
             else:
-                self._decoded.append(self._begin(task))
-        until, low = time.monotonic() + TURN_SECONDS, min(self._held, self._capacity()) // 2
-        while not commit and self._held > low and time.monotonic() < until:
-            if not self._finish_one() and (received := self._decoders.receive(0.05)):
-                self._handle(*received)
-            if self._writer.pending_bytes > COMMIT_BYTES:
-                self._commit()
-        if commit or time.monotonic() - self._oldest >= self._job.commit_every:
-            self._commit()
-        self._resumer.save(after=0 if commit else self._job.commit_every)
-        report, self._report = self._report, Report()
-        report.room = max(0, self._capacity() - self._held)
+                self._finisher.finish(self._begin(task))
+        if not commit:
+            self._work(report)
+        after = 0 if commit else self._job.commit_every
+        self._finisher.commit(after)
+        self._finisher.save(self._resumer.unsaved(after))
+        self._finisher.collect(report, None if commit else 0)
+        if self._batcher:
+            report.add(Report(seconds=self._batcher.seconds))
+            self._batcher.seconds.clear()
+            report.device = str(self._batcher.device)
+        in_work = [*self._decoding.values(), *self._decoded]
+        report.progress = {work.task.entry.id: work.share_done for work in in_work}
+        report.room = max(0, self._capacity() - self._held())
+        self._idle_since = time.perf_counter()
         return report
 
     def fold(self) -> None:
         """Turn this worker's commits into parts, now that it has no more to do."""
-        self._writer.fold()
+        self._finisher.fold()
 
     def close(self) -> None:
         self._decoders.close()
+        self._finisher.close()
         self._stages.clear()
         self._runtime.close()
+
+    def _held(self) -> int:
+        """The device goes on with other videos while a few wait for a slow commit."""
+        spare = 2 * self._lookahead if self._batcher else 0
+        return self._reading + len(self._decoded) + max(0, self._finisher.videos - spare)
 
     def _capacity(self) -> int:
         """Enough tasks for every decoder and one turn, but not so many that others go without."""
         while self._recent and self._recent[0] < time.monotonic() - TURN_SECONDS:
             self._recent.popleft()
         return self._lookahead + 1 + len(self._recent)
+
+    def _work(self, report: Report) -> None:
+        until, held = time.monotonic() + TURN_SECONDS, self._held()
+        low, batcher = min(held, self._capacity()) // 2, self._batcher
+        while time.monotonic() < until and (self._held() > low if held else self._finisher.videos):
+            flying, before = bool(batcher and batcher.in_flight), len(report.finished)
+            if self._reading:
+                start = time.perf_counter()
+                received = self._decoders.receive(0.002 if flying else 0.02)
+                report.seconds["decoding"] += 0 if flying else time.perf_counter() - start
+                if received:
+                    self._handle(*received)
+                if not (received and isinstance(received[1], Frame)) or self._is_time():
+                    self._release(starved=not received)
+            elif batcher and self._decoded:
+                self._release(starved=True)
+                batcher.land(wait=True)
+                self._release(starved=True)
+            else:
+                self._finisher.collect(report, 0.05)
+            self._finisher.collect(report)
+            self._recent += [time.monotonic()] * (len(report.finished) - before)
+
+    def _is_time(self) -> bool:
+        """To look after decoded videos, which is not worth doing for every frame."""
+        if is_time := time.monotonic() >= self._next_look:
+            self._next_look = time.monotonic() + 0.005
+        return is_time
 
     def _handle(self, work: Work, message: Message) -> None:
         id = work.task.entry.id
@@ -170,7 +164,7 @@ class Worker:
             abandoned.fail_decoding("started again")
             self._resumer.end(abandoned)
             if self._batcher:
-                self._batcher.drained(abandoned, hurry=True)
+                self._batcher.drain(abandoned)
         match message:
             case Opened():
                 self._decoding[id] = work
@@ -183,35 +177,19 @@ class Worker:
                 self._decoding.pop(id, None)
                 if cause:
                     work.fail_decoding(cause)
+                self._reading -= 1
                 self._decoded.append(work)
 
-    def _finish_one(self) -> bool:
-        if not self._decoded:
-            return False
-        nothing_coming = len(self._decoded) == self._held
-        if self._batcher and not self._batcher.drained(self._decoded[0], hurry=nothing_coming):
-            return False
-        work = self._decoded.popleft()
-        task, id = work.task, work.task.entry.id
-        self._resumer.end(work)
-        # If reading or a network failed, a retry goes on from what was saved. If the results
-        # themselves turn out to be at fault, it must not get them back.
-        if not work.failures:
-            self._used_up.append(id)
-        finish(work, self._specs, self._stored(task), self._writer)
-        if not self._uncommitted:
-            self._oldest = time.monotonic()
-        self._held -= 1
-        self._uncommitted.append(id)
-        self._recent.append(time.monotonic())
-        self._report.finished[id] = "; ".join(dict.fromkeys(work.failures.values())) or None
-        if work.tracebacks:
-            self._report.tracebacks[id] = "\n".join(work.tracebacks)
-        return True
-
-    def _commit(self) -> None:
-        if self._uncommitted:
-            self._writer.commit()
-            self._resumer.forget(self._used_up)
-            self._report.committed += self._uncommitted
-            self._uncommitted, self._used_up = [], []
+    def _release(self, starved: bool) -> None:
+        """Hand the finisher those decoded videos that the device is through with."""
+        if batcher := self._batcher:
+            batcher.land()
+        for work in list(self._decoded):
+            if batcher:
+                # A short batch is better than none for a GPU that is about to run dry.
+                runs_dry = batcher.device.runs_ahead and batcher.in_flight < batcher.size
+                batcher.flush(work, hurry=not self._reading or (starved and runs_dry))
+            if not batcher or batcher.drained(work):
+                self._decoded.remove(work)
+                self._resumer.end(work)
+                self._finisher.finish(work)

@@ -10,7 +10,7 @@ from pydantic import PositiveInt
 
 from ...extractors.embeddings.files import backbone_files
 from ..settings import Settings
-from ..stage import Arrays, FrameStage
+from ..stage import Results, FrameStage
 from .features import feature_bytes, stored
 
 if TYPE_CHECKING:
@@ -48,5 +48,5 @@ class AppearanceStage(FrameStage):
             self.network, lambda: load_backbone(s.model, s.weights, device, s.squash, s.size)
         )
 
-    def compute(self, pixels: Tensor) -> Arrays:
-        return {"features": stored(self._embed(pixels).cpu().numpy(), self.precision)}
+    def compute(self, pixels: Tensor) -> Results:
+        return {"features": stored(self._embed(pixels), self.precision)}

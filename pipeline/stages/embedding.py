@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ...extractors.embeddings.files import saved_image_text
 from ..settings import Settings
-from ..stage import Arrays, FrameStage
+from ..stage import Results, FrameStage
 from .features import feature_bytes, stored
 
 if TYPE_CHECKING:
@@ -34,5 +34,5 @@ class EmbeddingStage(FrameStage):
 
         self._embed = image_encoder(self.settings.model, self.runtime.device(self.precision))
 
-    def compute(self, pixels: Tensor) -> Arrays:
-        return {"features": stored(self._embed(pixels).cpu().numpy(), self.precision)}
+    def compute(self, pixels: Tensor) -> Results:
+        return {"features": stored(self._embed(pixels), self.precision)}

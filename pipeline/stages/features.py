@@ -1,17 +1,19 @@
 """The type in which features are stored."""
 
-from typing import Any
+from __future__ import annotations
 
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING
 
 from ..stage import Precision
 
+if TYPE_CHECKING:
+    from torch import Tensor
 
-def stored(features: NDArray[Any], precision: Precision) -> NDArray[Any]:
-    with np.errstate(over="ignore"):  # a value that is not finite fails its video
-        return features.astype(np.float32 if precision == "float32" else np.float16)
+
+def stored(features: Tensor, precision: Precision) -> Tensor:
+    """A value that overflows is no longer finite, and so fails its video."""
+    return features.float() if precision == "float32" else features.half()
 
 
 def feature_bytes(width: int, precision: Precision) -> int:
-    return stored(np.zeros(width), precision).nbytes
+    return width * (4 if precision == "float32" else 2)

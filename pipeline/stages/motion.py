@@ -11,7 +11,7 @@ from pydantic import Field, ValidationInfo, field_validator
 from ...extractors.embeddings.files import TORCHVISION_VIDEO, motion_files, own_window
 from ...extractors.errors import ModelError
 from ..settings import Settings
-from ..stage import Arrays, WindowStage
+from ..stage import Results, WindowStage
 from .features import feature_bytes, stored
 
 if TYPE_CHECKING:
@@ -68,5 +68,5 @@ class MotionStage(WindowStage):
     def prepare(self, pixels: Tensor) -> Tensor:
         return self._embed.prepare(pixels)
 
-    def compute(self, windows: Tensor) -> Arrays:
-        return {"features": stored(self._embed(windows).cpu().numpy(), self.precision)}
+    def compute(self, windows: Tensor) -> Results:
+        return {"features": stored(self._embed(windows), self.precision)}

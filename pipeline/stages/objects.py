@@ -21,7 +21,7 @@ from ...manifests.boxes import check_boxes, read_boxes
 from ...store.format.spec import FRAME, SLOT
 from ..errors import VideoError
 from ..settings import Settings
-from ..stage import Arrays, FrameStage, Video
+from ..stage import FrameStage, Results, Video
 from ..video.timeline import Numbers
 from .features import feature_bytes, stored
 
@@ -127,9 +127,9 @@ class ObjectsStage(FrameStage):
         self._given(video)  # a bad file fails the stage before any frame is decoded
         return super().select(video)
 
-    def compute_for(self, pixels: Tensor, frames: list[tuple[Video, int]]) -> Arrays:
+    def compute_for(self, pixels: Tensor, frames: list[tuple[Video, int]]) -> Results:
         found = self.finder(pixels, [self._given(video).get(number) for video, number in frames])
-        found["labels"][found["labels"] < 0] = len(self.labels) - 1
+        found["labels"] = found["labels"].masked_fill(found["labels"] < 0, len(self.labels) - 1)
         return found | {"features": stored(found["features"], self.precision)}
 
     def _given(self, video: Video) -> dict[int, NDArray[Any]]:

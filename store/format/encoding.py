@@ -78,7 +78,10 @@ def storable(name: str, value: Any) -> NDArray[Any]:
 def is_finite(array: NDArray[Any], block: int = 1 << 20) -> bool:
     """In blocks, so that checking a long video's features takes no memory to speak of."""
     flat = array.reshape(-1) if array.dtype.kind == "f" else np.empty(0)
-    return all(np.isfinite(flat[i : i + block]).all() for i in range(0, len(flat), block))
+    blocks = (flat[i : i + block] for i in range(0, len(flat), block))
+    if flat.dtype == "<f2":  # NumPy would convert each value; no finite one has all exponent bits
+        return all((each.view("<u2") & 0x7C00).max() < 0x7C00 for each in blocks)
+    return all(np.isfinite(each).all() for each in blocks)
 
 
 def encode(array: NDArray[Any]) -> Bytes:

@@ -51,7 +51,8 @@ def batcher_of(stage, size):
 
 
 def results(stage, work, batcher):
-    assert batcher.drained(work, hurry=True) and not work.failures, work.tracebacks
+    batcher.drain(work)
+    assert not work.failures, work.tracebacks
     return stage.finish(work.video, work.results(stage))
 
 

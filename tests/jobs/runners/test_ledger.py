@@ -5,7 +5,7 @@ import pytest
 
 from vidgraph.jobs.runners.ledger import Ledger
 from vidgraph.manifests.entry import Entry
-from vidgraph.pipeline.execution.worker import Report
+from vidgraph.pipeline.execution.job import Report
 from vidgraph.pipeline.planning.plan import Task
 
 

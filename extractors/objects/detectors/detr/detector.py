@@ -66,6 +66,8 @@ class Trunk(nn.Module):
 class Detr:
     """`model` is a hub name or a folder, `weights` replaces its own, `size` is the short side."""
 
+    never_waits = True  # for a GPU, so all its work can be replayed as one graph
+
     def __init__(self, model: str, weights: str | None, size: int, device: Device) -> None:
         saved = saved_detr(model, weights)
         config, path = saved.config, saved.weights[0]

@@ -11,11 +11,12 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
-from torchvision.ops import batched_nms, clip_boxes_to_image
+from torch.nn import functional as F
+from torchvision.ops import clip_boxes_to_image
 
 from ...pooling import roi_mean
 from ..base import Candidates, FeatureMap
+from .nms import survivors
 from .roi_align import RoiAlign
 
 Maps = dict[str, Tensor]
@@ -110,17 +111,10 @@ class RcnnFrames:
 
     def detect(self) -> Candidates:
         proposals, objectness = self._propose()
-        scores, boxes = self.model.classify(self, pad_sequence(proposals, batch_first=True))
-        found = [
-            self._rank(own, boxes[i, : len(own)], scores[i, : len(own)], objectness[i])
-            for i, own in enumerate(proposals)
-        ]
-        ranked_boxes, ranked_scores, labels = (list(column) for column in zip(*found, strict=True))
-        in_frame = pad_sequence(ranked_boxes, batch_first=True) / self.factors
+        scores, boxes = self.model.classify(self, proposals)
+        boxes, scores, labels = self._rank(proposals, boxes, scores, objectness)
         return Candidates(
-            clip_boxes_to_image(in_frame, self.frame_size),
-            pad_sequence(ranked_scores, batch_first=True, padding_value=-1),
-            pad_sequence(labels, batch_first=True),
+            clip_boxes_to_image(boxes / self.factors, self.frame_size), scores, labels
         )
 
     def heads(self, boxes: Tensor) -> list[Tensor]:
@@ -142,50 +136,55 @@ class RcnnFrames:
         labels = labels.clamp(max=logits.shape[2] - 1)[:, :, None, None, None]
         return logits.take_along_dim(labels, 2)[:, :, 0].float().sigmoid()
 
-    def _propose(self) -> tuple[list[Tensor], list[Tensor]]:
-        """Each frame's (P, 4) proposals and (P,) objectness. Only the best anchors are decoded."""
+    def _propose(self) -> tuple[Tensor, Tensor]:
+        """(B, P, 4) proposals and (B, P) objectness, which is negative for padding.
+
+        Only the best anchors are decoded.
+        """
         limits = self.model.limits
         per_level = []
-        for level, (logits, deltas, anchors) in enumerate(self.model.rpn(self)):
+        for logits, deltas, anchors in self.model.rpn(self):
             logits = logits.permute(0, 2, 3, 1).flatten(1).float()
             logits, best = logits.topk(min(limits.before_nms, logits.shape[1]))
             deltas = deltas.permute(0, 2, 3, 1).reshape(len(best), -1, 4)
             deltas = deltas.take_along_dim(best[:, :, None], 1).float()
             shifted = self.model.shift(deltas.flatten(0, 1), anchors[best.flatten()])
-            per_level.append((shifted.view_as(deltas), logits, torch.full_like(best, level)))
-        boxes, logits, levels = (torch.cat(column, 1) for column in zip(*per_level, strict=True))
-        if not (boxes.isfinite().all() & logits.isfinite().all()):
+            per_level.append(torch.cat([shifted.view_as(deltas), logits[..., None]], 2))
+        longest = max(level.shape[1] for level in per_level)
+        rows = torch.stack([F.pad(r, (0, 0, 0, longest - r.shape[1])) for r in per_level], 1)
+        if not rows.isfinite().all():
             raise FloatingPointError("the detector's proposals are not finite")
-        boxes = clip_boxes_to_image(boxes, self.size)
-        usable = (boxes[..., 2:] - boxes[..., :2] > limits.min_side).all(2)
-        proposals, objectness = [], []
-        for i in range(len(boxes)):
-            rows = usable[i].nonzero()[:, 0]
-            kept = batched_nms(
-                boxes[i, rows], logits[i, rows], levels[i, rows], limits.proposal_overlap
-            )
-            kept = rows[kept[: limits.after_nms]]
-            proposals.append(boxes[i, kept])
-            objectness.append(logits[i, kept].sigmoid())
-        return proposals, objectness
+        count, rows = len(rows), rows.flatten(0, 1)
+        boxes, logits = clip_boxes_to_image(rows[..., :4], self.size), rows[..., 4]
+        usable = (boxes[..., 2:] - boxes[..., :2] > limits.min_side).all(2)  # padding has no sides
+        kept = survivors(boxes, usable, torch.zeros_like(usable).long(), limits.proposal_overlap)
+        logits = logits.masked_fill(~kept, -math.inf).view(count, -1)
+        most = max(1, min(limits.after_nms, int(kept.view(count, -1).sum(1).max())))
+        logits, order = (each[:, :most] for each in logits.sort(descending=True, stable=True))
+        boxes, absent = boxes.view(count, -1, 4).take_along_dim(order[..., None], 1), logits.isinf()
+        return boxes.masked_fill(absent[..., None], 0), logits.sigmoid().masked_fill(absent, -1)
 
     def _rank(
         self, proposals: Tensor, boxes: Tensor, scores: Tensor, objectness: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """One frame's boxes, scores and labels, best first.
+        """Each frame's boxes, scores and labels, best first.
 
         The stock detections come first. To fill any number of slots, each proposal's best class
         follows however low it scores, and last, with score 0, the proposals themselves.
         """
         limits = self.model.limits
-        best = scores.argmax(1)
-        chosen = (scores > limits.min_score).scatter_(1, best[:, None], True)
-        chosen &= (objectness >= limits.min_objectness)[:, None]
-        rows, labels = chosen.nonzero().unbind(1)
-        boxes, scores = clip_boxes_to_image(boxes[rows, labels], self.size), scores[rows, labels]
-        kept = batched_nms(boxes, scores, labels, limits.box_overlap)
+        best = scores.argmax(2)
+        chosen = (scores > limits.min_score).scatter_(2, best[..., None], True)
+        chosen &= (objectness >= max(limits.min_objectness, 0))[..., None]
+        most = max(1, int(chosen.sum((1, 2)).max()))
+        ranked, places = scores.masked_fill(~chosen, -1).flatten(1).topk(most)
+        boxes = boxes.flatten(1, 2).take_along_dim(places[..., None], 1)
+        boxes, labels = clip_boxes_to_image(boxes, self.size), places % scores.shape[2]
+        dropped = ~survivors(boxes, ~(ranked < 0), labels, limits.box_overlap)
+        scores = torch.cat([ranked.masked_fill(dropped, -1), objectness.clamp(max=0)], 1)
+        order = (scores < 0).argsort(stable=True)
         return (
-            torch.cat([boxes[kept], proposals]),
-            torch.cat([scores[kept], torch.zeros_like(objectness)]),
-            torch.cat([labels[kept], best]),
+            torch.cat([boxes, proposals], 1).take_along_dim(order[..., None], 1),
+            scores.gather(1, order),
+            torch.cat([labels, best], 1).gather(1, order),
         )

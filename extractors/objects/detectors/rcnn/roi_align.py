@@ -2,6 +2,7 @@
 
 Each bin is a weighted sum of rows of the flattened map, which is what `embedding_bag` computes,
 a whole row of channels at a time. torchvision's CPU kernel takes one channel at a time, in float32.
+On CUDA, its kernel is the one to use.
 """
 
 import math
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torchvision.ops import roi_align
 
 # Pooled values that a head takes at once: a C4 model's 1,000 proposals hold 200 million.
 CHUNK = {"cpu": 2**24, "other": 2**27}
@@ -38,8 +40,11 @@ class RoiAlign:
         frames = torch.arange(count, device=boxes.device).repeat_interleave(slots)
         limit = CHUNK.get(boxes.device.type, CHUNK["other"])
         chunk = max(1, limit // (maps[0].shape[1] * math.ceil(self.bins / self.step) ** 2))
+        dtype = maps[0].dtype
+        if boxes.is_cuda:
+            maps = [each.to(torch.float32, memory_format=torch.contiguous_format) for each in maps]
         parts = zip(boxes.flatten(0, 1).split(chunk), frames.split(chunk), strict=True)
-        outputs = [head(self.crop(maps, strides, *part)) for part in parts]
+        outputs = [head(self.crop(maps, strides, *part).to(dtype)) for part in parts]
         return torch.cat(outputs).unflatten(0, (count, slots))
 
     def crop(
@@ -50,6 +55,8 @@ class RoiAlign:
         sides = (boxes[:, 2:] - boxes[:, :2]).prod(1).clamp(min=1e-6).sqrt()
         levels = (4 + torch.log2(sides / 224) + 1e-6).floor().long() - int(math.log2(strides[0]))
         levels = levels.clamp(0, int(math.log2(strides[-1] / strides[0])))
+        if boxes.is_cuda:
+            return self.by_torchvision(maps, strides, boxes, frames, levels)
         cells = boxes / (strides[0] * 2**levels)[:, None] - 0.5 * self.aligned
         starts = cells[:, :2]
         sizes = (cells[:, 2:] - starts).clamp(min=0 if self.aligned else 1) / self.bins
@@ -77,6 +84,23 @@ class RoiAlign:
             )
             crops.index_copy_(0, rows, pooled.view(len(rows), *crops.shape[1:]))
         return crops.permute(0, 3, 1, 2)
+
+    def by_torchvision(
+        self,
+        maps: Sequence[Tensor],
+        strides: Sequence[int],
+        boxes: Tensor,
+        frames: Tensor,
+        levels: Tensor,
+    ) -> Tensor:
+        """The same from float32 maps, with a call for each level."""
+        rois, side = torch.cat([frames[:, None], boxes], 1), math.ceil(self.bins / self.step)
+        counts = (levels[:, None] == torch.arange(len(maps), device=boxes.device)).sum(0).tolist()
+        crops = maps[0].new_empty(len(boxes), maps[0].shape[1], side, side)
+        for values, stride, rows in zip(maps, strides, levels.argsort().split(counts), strict=True):
+            pooled = roi_align(values, rois[rows], self.bins, 1 / stride, self.samples, self.aligned)
+            crops.index_copy_(0, rows, pooled[..., :: self.step, :: self.step])
+        return crops
 
 
 def _taps(
