@@ -49,11 +49,14 @@ test-detectron2: build/detectron2/.installed
 	build/detectron2/bin/python -c "import detectron2"
 	build/detectron2/bin/python -m pytest tests/extractors/objects/detectors/test_detectron2_rcnn.py
 
-# Seeded weights, no network and no Ray.
-test-gpu: .venv/.dev
-	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'no CUDA device'"
-	$(BIN)/python -m pytest -m gpu
-	$(BIN)/python -m benchmarks.gpu
+# Installs nothing, and needs no network and no Ray. It runs $(PYTHON) as it is.
+test-gpu: export PYTHONPATH := $(CURDIR)/build/path$(if $(PYTHONPATH),:$(PYTHONPATH))
+test-gpu:
+	mkdir -p build/path/vidgraph
+	ln -sf $(addprefix ../../../,$(SOURCE)) build/path/vidgraph
+	$(PYTHON) -c "import torch; assert torch.cuda.is_available(), 'no CUDA device'"
+	$(PYTHON) -m pytest -m gpu tests/gpu tests/extractors/objects/detectors/test_torchvision_rcnn.py
+	$(PYTHON) -m benchmarks.gpu $(ARGS)
 
 # mypy names a package after its folder, so it reads the source through links in one called vidgraph.
 lint: .venv/.dev

@@ -1,10 +1,10 @@
-"""The pipeline against the stock loop on one GPU, with seeded weights, no network and no Ray.
+"""The pipeline and every family of networks against stock on one GPU, with seeded weights.
 
-`--device cpu --videos 1 --frames 4 --size 96` runs the same code without a GPU.
+It needs no network and no Ray. `--device cpu --videos 10 --frames 4 --size 96 --only pipeline`
+runs the same code without a GPU.
 """
 
 import argparse
-import shutil
 import statistics
 import subprocess
 import tempfile
@@ -16,17 +16,18 @@ from pathlib import Path
 import torch
 
 from .report import Row
-from .seeded import seeded_workload, write_pan
+from .seeded import SIZES, seeded_workload, write_corpus
+from .speed import families
 from .speed.pipeline import against_stock, time_ours
 from .speed.stock import Workload, in_fresh_process
 
-STOCK_VIDEOS = 8
+FIRST = 4 * len(SIZES)  # videos that warm up, and whose time is taken off
 
 
 def time_ours_and_card(videos: Sequence[Path], work: Workload) -> tuple[float, float | None]:
     """Seconds for each further video, and the share of that time in which a kernel was running."""
     if work.device == "cpu":
-        return time_ours(videos[0], videos[1:], work), None
+        return time_ours(videos[:FIRST], videos[FIRST:], work), None
     card = f"--id=GPU-{torch.cuda.get_device_properties(work.device).uuid}"
     query = ["--query-gpu=utilization.gpu", "--format=csv,noheader,nounits", "--loop-ms=100"]
     samples: list[tuple[float, str]] = []
@@ -35,8 +36,8 @@ def time_ours_and_card(videos: Sequence[Path], work: Workload) -> tuple[float, f
         reader = threading.Thread(target=samples.extend, args=[lines])
         reader.start()
         try:
-            each = time_ours(videos[0], videos[1:], work)
-            since = time.monotonic() - each * (len(videos) - 1)
+            each = time_ours(videos[:FIRST], videos[FIRST:], work)
+            since = time.monotonic() - each * (len(videos) - FIRST)
         finally:
             smi.terminate()
             reader.join()
@@ -44,27 +45,27 @@ def time_ours_and_card(videos: Sequence[Path], work: Workload) -> tuple[float, f
     return each, statistics.mean(shares) if shares else None  # a MIG slice reports none
 
 
-def measure(device: str, videos: int, frames: int, size: int) -> Iterator[Row]:
+def measure_pipeline(device: str, videos: int, frames: int, size: int) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        work = seeded_workload(folder, device, frames, size)
-        paths = [folder / f"{number}.mp4" for number in range(videos + 1)]
-        write_pan(paths[0], 360, 640, 8 * frames)
-        for path in paths[1:]:
-            shutil.copy(paths[0], path)
+        work = seeded_workload(Path(name), device, frames, size)
+        paths = write_corpus(Path(name), FIRST + videos, 8 * frames)
         ours, busy = in_fresh_process(time_ours_and_card, paths, work)
-        yield from against_stock(ours, paths[1 : 1 + STOCK_VIDEOS], work)
-        yield Row("The card is busy", "not reported" if busy is None else f"{busy:.0%}", "", "")
+        share = "not reported" if busy is None else f"{busy:.0%}"
+        yield Row("Videos a second; the card is busy", f"{1 / ours:.1f}; {share}", "", "")
+        yield from against_stock(ours, paths[: len(SIZES)], work)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
-    parser.add_argument("--videos", type=int, default=200)
+    parser.add_argument("--videos", type=int, default=300)
     parser.add_argument("--frames", type=int, default=32)
     parser.add_argument("--size", type=int, default=800)
-    arguments = parser.parse_args()
-    if arguments.device != "cpu" and not torch.cuda.is_available():
+    parser.add_argument("--only", nargs="+", default=["pipeline", *families.TIMED])
+    options = vars(parser.parse_args())
+    if options["device"] != "cpu" and not torch.cuda.is_available():
         parser.error("there is no CUDA device; --device cpu runs the same code without one")
-    for row in measure(**vars(arguments)):
-        print(" | ".join(row), flush=True)
+    for name in options.pop("only"):
+        one = [] if name == "pipeline" else [families.measure(name, options["device"])]
+        for row in one or measure_pipeline(**options):
+            print(" | ".join(row), flush=True)

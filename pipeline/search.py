@@ -68,8 +68,9 @@ def search(
 def _stages(store: Store, only: list[str]) -> tuple[str | None, str | None]:
     """The `embedding` and the `speech` stage to search."""
     kinds = {
-        name: STAGES.get(spec.settings.get("kind", ""), None if spec.imported else implied_kind(name))
+        name: STAGES.get(spec.settings["kind"]) if "kind" in spec.settings else implied_kind(name)
         for name, spec in store.stages.items()
+        if not spec.imported
     }
     having = {
         kind: [n for n in kinds if kinds[n] is STAGES[kind] and store.snapshot.have(n).any()]

@@ -17,7 +17,7 @@ FIRST, FURTHER = "video_90.mov", ("bigbuckbunny.mp4", "TUD-Stadtmitte.mp4")
 
 
 def time_ours(
-    first: Path, further: Sequence[Path], work: Workload, ray: str | None = None
+    first: Sequence[Path], further: Sequence[Path], work: Workload, ray: str | None = None
 ) -> float:
     """Seconds for each further video."""
     settings = {
@@ -41,9 +41,9 @@ def time_ours(
             )
         assert outcome.extracted == len(videos), outcome.failures
 
-    extract(first)  # pays for the imports
-    alone = seconds(extract, first)
-    return (seconds(extract, first, *further) - alone) / len(further)
+    extract(*first)  # pays for the imports
+    alone = seconds(extract, *first)
+    return (seconds(extract, *first, *further) - alone) / len(further)
 
 
 def against_stock(ours: float, videos: Sequence[Path], work: Workload) -> Iterator[Row]:
@@ -51,16 +51,16 @@ def against_stock(ours: float, videos: Sequence[Path], work: Workload) -> Iterat
         theirs = in_fresh_process(time_stock_loop, videos, work, autocast)
         yield Row(
             "Appearance, objects and tracks, each further video",
-            f"{ours:.2f} s",
-            f"{theirs:.2f} s, {name}",
+            f"{ours:.3g} s",
+            f"{theirs:.3g} s, {name}",
             f"{theirs / ours:.1f}x",
         )
 
 
 def run(data: Path) -> Iterator[Row]:
     first, *further = (data / "videos" / name for name in (FIRST, *FURTHER))
-    ours = in_fresh_process(time_ours, first, further, Workload())
-    on_ray = in_fresh_process(time_ours, first, further, Workload(), "local")
+    ours = in_fresh_process(time_ours, [first], further, Workload())
+    on_ray = in_fresh_process(time_ours, [first], further, Workload(), "local")
     yield Row(
         "Each further video, on a Ray worker",
         f"{on_ray:.2f} s",

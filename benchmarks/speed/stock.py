@@ -5,9 +5,11 @@ import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
+import av
 import numpy as np
 import timm
 import torch
@@ -52,12 +54,12 @@ class StockNetwork:
         source = {"file": str(timm_file(model, weights)), "custom_load": False}
         self.model = timm.create_model(model, True, None, source, num_classes=0).eval().to(device)
         config = timm.data.resolve_model_data_config(self.model)
-        self.transform, self.device = timm.data.create_transform(**config), device
+        self.transform = timm.data.create_transform(**config)
 
     @torch.no_grad()
     def __call__(self, frames: Frames) -> Tensor:
         images = torch.stack([self.transform(Image.fromarray(frame)) for frame in frames])
-        return self.model(images.to(self.device)).float().cpu()
+        return self.model(images.to(next(self.model.parameters()).device)).float().cpu()
 
 
 class StockDetector:
@@ -103,6 +105,21 @@ def link(boxes: Tensor, features: Tensor) -> NDArray[np.int64]:
     return slots
 
 
+def sample_frames(video: Path, count: int) -> Frames:
+    """With decord, or with PyAV on a machine that lacks it."""
+    if find_spec("decord"):
+        import decord  # loaded before CUDA is set up, it can crash it
+
+        reader = decord.VideoReader(str(video))
+        numbers = ((np.arange(count) + 0.5) * len(reader) / count).astype(int)
+        return reader.get_batch(numbers).asnumpy()
+    with av.open(video) as container:
+        (stream := container.streams.video[0]).thread_type = "AUTO"
+        wanted = ((np.arange(count) + 0.5) * stream.frames / count).astype(int)
+        frames = enumerate(container.decode(stream))
+        return np.stack([frame.to_ndarray(format="rgb24") for i, frame in frames if i in wanted])
+
+
 def time_stock_loop(videos: Sequence[Path], work: Workload, autocast: bool) -> float:
     """Seconds a video, warm. With `autocast`, the models are channels-last too."""
     network = StockNetwork(work.network, work.network_weights, work.device)
@@ -110,13 +127,9 @@ def time_stock_loop(videos: Sequence[Path], work: Workload, autocast: bool) -> f
     if autocast:
         for model in (network.model, detector.model):
             model.to(memory_format=torch.channels_last)
-    import decord  # loaded before CUDA is set up, it can crash it
 
     def process(video: Path, count: int) -> None:
-        reader = decord.VideoReader(str(video))
-        numbers = ((np.arange(count) + 0.5) * len(reader) / count).astype(int)
-        frames = reader.get_batch(numbers).asnumpy()
-        del reader  # or it goes on decoding
+        frames = sample_frames(video, count)
         with torch.autocast(torch.device(work.device).type, enabled=autocast):
             appearance, (boxes, features) = network(frames), detector(frames)
         with tempfile.TemporaryFile() as file:

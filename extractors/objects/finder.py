@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +18,6 @@ from .detectors.base import Detector, Encoded
 from .regions import RegionNetwork, probe_picture
 from .selection import Selection
 from .suppression import fill_slots
-
 
 
 def checked_detector(name: str, load: Callable[[Device], Detector], device: Device) -> Detector:

@@ -25,7 +25,9 @@ def fill_slots(guesses: Candidates, selection: Selection) -> Tensor:
     areas = (ends - starts).prod(2)
     table = torch.cat([rows, areas[..., None]], 2)
     free = (scores >= 0) & (ends > starts).all(2)
-    lenient = torch.where(scores >= CONFIDENT, max(selection.overlap, COINCIDENT), selection.overlap)
+    lenient = torch.where(
+        scores >= CONFIDENT, max(selection.overlap, COINCIDENT), selection.overlap
+    )
     picks, filled = [], []
     for _ in range(min(selection.count, rows.shape[1])):
         found, place = free.max(1, keepdim=True)  # the first, as the best come first

@@ -168,7 +168,7 @@ class Device:
 
 
 def call_sizes(count: int, most: int) -> list[int]:
-    """Calls of `most` frames, a quarter of that or one, which cover `count` with little to spare."""
+    """Calls of `most` frames, a quarter of that or one, which cover `count` with few to spare."""
     sizes: list[int] = []
     while (left := count - sum(sizes)) > 0:
         shapes = filter(None, (most, most // 4, 1))

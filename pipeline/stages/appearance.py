@@ -10,7 +10,7 @@ from pydantic import PositiveInt
 
 from ...extractors.embeddings.files import backbone_files
 from ..settings import Settings
-from ..stage import Results, FrameStage
+from ..stage import FrameStage, Results
 from .features import feature_bytes, stored
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ...extractors.embeddings.files import saved_image_text
 from ..settings import Settings
-from ..stage import Results, FrameStage
+from ..stage import FrameStage, Results
 from .features import feature_bytes, stored
 
 if TYPE_CHECKING:

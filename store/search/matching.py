@@ -21,7 +21,7 @@ class Query(NamedTuple):
 
 
 def pooled(frames: Floats, texts: Floats) -> Floats:
-    """(n,): each text's cosine with the mean of the (T, D) frames, weighted by their match to it."""
+    """(n,): each text's cosine with the mean of the (T, D) frames, weighted by their match."""
     cosines = texts @ frames.T
     weights = np.exp((cosines - cosines.max(1, keepdims=True)) / SHARPNESS)
     lengths = np.sqrt((weights @ (frames @ frames.T) * weights).sum(1))

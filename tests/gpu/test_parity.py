@@ -1,4 +1,4 @@
-"""Each test runs on a GPU where there is one, and on the CPU to keep the test itself sound."""
+"""The default networks against stock, and what only a GPU does differently."""
 
 import numpy as np
 import pytest
@@ -10,22 +10,20 @@ from benchmarks.seeded import seeded_workload, write_pan
 from benchmarks.speed.stock import StockDetector, StockNetwork
 from vidgraph.extractors.embeddings.backbones import load_backbone
 from vidgraph.extractors.objects.detectors.detr.detector import Detr
+from vidgraph.extractors.objects.detectors.rcnn.nms import by_matrix, survivors
+from vidgraph.extractors.objects.detectors.rcnn.roi_align import RoiAlign
+from vidgraph.extractors.objects.finder import ObjectFinder
+from vidgraph.extractors.objects.selection import Selection
 from vidgraph.extractors.optimize.cuda_graphs import WARM_UP_CALLS
 from vidgraph.extractors.optimize.dead_leaves import dead_leaves
 from vidgraph.extractors.runtime.device import Device
 
 FRAMES = dead_leaves(2, 128, 192)  # at the detector's own size, so that no resizing differs
-NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
 
 @pytest.fixture(scope="module")
 def work(tmp_path_factory):
     return seeded_workload(tmp_path_factory.mktemp("seeded"), "cpu", frames=4, size=128)
-
-
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=[pytest.mark.gpu, NO_GPU])])
-def where(request):
-    return request.param
 
 
 @pytest.mark.parametrize(("precision", "cosine"), [("float32", 0.9999), ("auto", 0.99)])
@@ -52,15 +50,47 @@ def test_objects_match_stock_on_the_cpu(work, where, precision, pixels):
 
 def test_a_replayed_graph_sees_new_frames_and_spares_earlier_results(work, where):
     device = Device.choose(where, "float32")
-    detector = Detr(work.detector, None, work.size, device)
+    finder = ObjectFinder(Detr(work.detector, None, work.size, device), Selection(5), device)
+    # Graphs of several shapes share their memory.
+    batches = [FRAMES[:1], FRAMES[1:], FRAMES[:1, :96], FRAMES[[0, 1, 0]]]
     found = [
-        detector.transformer(detector.encode(device.upload([FRAMES[call % 2]])).late.values)[0]
-        for call in range(WARM_UP_CALLS + 3)
+        finder(device.upload(list(batch)), [None] * len(batch))
+        for batch in batches * (WARM_UP_CALLS + 2)
     ]
-    assert len(detector.transformer.graphs) == (where == "cuda")
-    assert not torch.allclose(found[0], found[1], atol=1e-3)
-    for call, logits in enumerate(found):
-        torch.testing.assert_close(logits, found[call % 2], rtol=0, atol=1e-4)
+    assert len(finder._detect.graphs) == 3 * (where == "cuda")
+    assert not torch.allclose(found[0]["scores"], found[1]["scores"], atol=1e-4)
+    for call, arrays in enumerate(found):
+        torch.testing.assert_close(arrays, found[call % len(batches)], rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_suppression_by_matrix_is_the_greedy_one(where, seed):
+    torch.manual_seed(seed)
+    corners = torch.rand(3, 300, 2) * 100
+    corners[0] = torch.arange(300)[:, None] * 3.0  # a chain, in which each box decides the next
+    sides = torch.cat([torch.full((1, 300, 2), 20), 10 + torch.rand(2, 300, 2) * 40])
+    usable, groups = (
+        torch.rand(3, 300) > 0.02,
+        torch.randint(2, (3, 300)) * torch.arange(3)[:, None],
+    )
+    given = torch.cat([corners, corners + sides], 2), usable, groups
+    expected = survivors(*given, 0.5)
+    assert 0.2 < expected.float().mean() < 0.8
+    assert torch.equal(by_matrix(*(each.to(where) for each in given), 0.5).cpu(), expected)
+
+
+@pytest.mark.parametrize(("samples", "aligned", "step"), [(2, False, 1), (0, True, 2)])
+def test_roi_align_is_the_same_on_each_device(where, samples, aligned, step):
+    torch.manual_seed(0)
+    maps, corners = [torch.randn(2, 4, 512 // s, 640 // s) for s in (8, 16)], torch.rand(2, 30, 2)
+    boxes = torch.cat([corners * 200, corners * 200 + torch.rand(2, 30, 2) * 400], 2)
+    align, frames = RoiAlign(6, samples, aligned, step), torch.arange(2).repeat_interleave(30)
+    expected = align.run(torch.clone, maps, [8, 16], boxes)
+    found = align.run(torch.clone, [each.to(where) for each in maps], [8, 16], boxes.to(where))
+    torch.testing.assert_close(found.cpu(), expected, atol=1e-3, rtol=0)
+    levels = ((boxes[..., 2:] - boxes[..., :2]).prod(2) >= 224**2).long().flatten()
+    stock = align.by_torchvision(maps, [8, 16], boxes.flatten(0, 1), frames, levels)
+    torch.testing.assert_close(stock, expected.flatten(0, 1), atol=1e-3, rtol=0)
 
 
 def test_uploads_do_not_overwrite_frames_in_use(where):

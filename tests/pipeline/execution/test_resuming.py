@@ -32,13 +32,13 @@ main()
 @pytest.fixture
 def recorded(monkeypatch):
     """How many frames or windows each stage has computed in this process."""
-    counts, keep = Counter(), batching._keep
+    counts, keep = Counter(), batching.Batcher._launch
 
-    def counting(stage, items, results):
+    def counting(batcher, stage, items, results):
         counts[stage] += len(items)
-        keep(stage, items, results)
+        keep(batcher, stage, items, results)
 
-    monkeypatch.setattr(batching, "_keep", counting)
+    monkeypatch.setattr(batching.Batcher, "_launch", counting)
     return counts
 
 

@@ -98,7 +98,9 @@ class RoiAlign:
         counts = (levels[:, None] == torch.arange(len(maps), device=boxes.device)).sum(0).tolist()
         crops = maps[0].new_empty(len(boxes), maps[0].shape[1], side, side)
         for values, stride, rows in zip(maps, strides, levels.argsort().split(counts), strict=True):
-            pooled = roi_align(values, rois[rows], self.bins, 1 / stride, self.samples, self.aligned)
+            pooled = roi_align(
+                values, rois[rows], self.bins, 1 / stride, self.samples, self.aligned
+            )
             crops.index_copy_(0, rows, pooled[..., :: self.step, :: self.step])
         return crops
 
