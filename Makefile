@@ -1,6 +1,7 @@
 # Every target sets up what it needs. See README.md.
 PYTHON ?= python3
 BIN := .venv/bin
+SOURCE := $(wildcard *.py) extractors jobs manifests pipeline store
 
 # Paths reach the shell as variables, so spaces, quotes and dollar signs in them stay text.
 export EXTRACT_SOURCE := $(if $(value VIDEOS),$(value VIDEOS),build/samples)
@@ -63,7 +64,7 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	mkdir -p build/typing/vidgraph
-	ln -sf $(addprefix ../../../,__init__.py names.py redaction.py extractors jobs manifests pipeline store) build/typing/vidgraph
+	ln -sf $(addprefix ../../../,$(SOURCE)) build/typing/vidgraph
 	cd build/typing && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p vidgraph
 
 bench: .venv/.bench
