@@ -54,7 +54,7 @@ test-detectron2: build/detectron2/.installed
 test-gpu: export PYTHONPATH := $(CURDIR)/build/path$(if $(PYTHONPATH),:$(PYTHONPATH))
 test-gpu:
 	mkdir -p build/path/vidgraph
-	ln -sf $(addprefix ../../../,$(SOURCE)) build/path/vidgraph
+	ln -sf $(addprefix ../../../,$(SOURCE) examples) build/path/vidgraph
 	$(PYTHON) -c "import torch; assert torch.cuda.is_available(), 'no CUDA device'"
 	$(PYTHON) -m pytest -m gpu tests/gpu tests/extractors/objects/detectors/test_torchvision_rcnn.py
 	$(PYTHON) -m benchmarks.gpu $(ARGS)

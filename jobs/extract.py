@@ -161,9 +161,9 @@ def _start(
 def _several_gpus(job: Job) -> bool:
     if not job.networks:
         return False
-    import torch
+    from ..extractors.runtime.cards import card_count
 
-    return torch.cuda.device_count() > 1
+    return card_count() > 1
 
 
 def _update_tables(writer: Writer, plan: Plan) -> None:

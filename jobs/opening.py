@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from ..pipeline.execution.worker import Job
+from ..pipeline.execution.job import Job
 from ..pipeline.planning.plan import Plan
 from ..store.maintenance.summary import counted
 

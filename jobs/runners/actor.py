@@ -10,7 +10,8 @@ from ray import cloudpickle
 
 from ...extractors.errors import ModelError
 from ...pipeline.errors import cause_of
-from ...pipeline.execution.worker import Job, Report, Worker
+from ...pipeline.execution.job import Job, Report
+from ...pipeline.execution.worker import Worker
 from ...pipeline.planning.differences import digests
 from ...pipeline.planning.plan import Task
 from ...store.format.catalogue import check_target

@@ -5,7 +5,8 @@ from contextlib import ExitStack
 from itertools import islice
 
 from ...extractors.runtime.cores import granted_cores
-from ...pipeline.execution.worker import Job, Report, Worker
+from ...pipeline.execution.job import Job, Report
+from ...pipeline.execution.worker import Worker
 from ...pipeline.planning.plan import Task
 from ...store.format.outages import riding_out
 

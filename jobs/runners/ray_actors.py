@@ -15,7 +15,7 @@ from ray.exceptions import RayActorError, RayError, RayTaskError
 
 from ...extractors.errors import ModelError
 from ...pipeline.errors import RecipeError, cause_of
-from ...pipeline.execution.worker import Job, Report
+from ...pipeline.execution.job import Job, Report
 from ...pipeline.planning.plan import Task
 from ...redaction import redact
 from ...store.errors import OutageError, StoreError

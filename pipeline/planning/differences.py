@@ -13,8 +13,18 @@ from ...store.format.spec import StageSpec, differences
 from ...store.maintenance.summary import format_bytes
 from ..errors import RecipeError, about, cause_of
 from ..stage import Stage
+from ..stages.table import STAGES
 from .recipe import Stages, recorded_settings, with_defaults
 from .substitutes import lacking_weights
+
+_OTHER_SETTINGS = (
+    "the store was made with other settings:",
+    "Leave out --recipe and --set to use the store's own, write to another store",
+)
+_EARLIER_VERSION = (
+    "an earlier version made some of the store's stages, and new results would not match them:",
+    "Write to another store",
+)
 
 
 def digests(stage: Stage) -> dict[str, str]:
@@ -65,10 +75,11 @@ class Comparison:
         self._stages, self._snapshot, self._fetch = stages, snapshot, fetch
         self._stored = stored = snapshot.catalogue.specs
         self._allowed = set(with_dependents(stored, redo))
-        self.unavailable: dict[str, ModelError] = {}  # no obstacle unless the stage has work
+        self.unavailable: dict[str, Exception] = {}  # no obstacle unless the stage has work
         self.specs: dict[str, StageSpec] = {}
         self.new: set[str] = set()  # specs that the store has never had
         lines: dict[str, list[str]] = {}
+        outdated: dict[str, list[str]] = {}  # of ours, and changed by an upgrade alone
         for name, stage in stages.items():
             if name in stored and stored[name].imported:
                 raise RecipeError(f"the store's stage {name} was imported, and cannot be extracted")
@@ -77,11 +88,18 @@ class Comparison:
                 found = differences(
                     with_defaults(stored[name], stage), with_defaults(wanted, stage)
                 )
-                lines[name] = [
+                is_revision = [key for key, _, _ in found] == [f"the revision of {name}"]
+                is_upgrade = is_revision and type(stage) in STAGES.values()
+                (outdated if is_upgrade else lines)[name] = [
                     f"{key} is {old} in the store and {new} now" for key, old, new in found
                 ]
         if lines:
-            raise RecipeError(self._refusal(lines))
+            raise RecipeError(self._refusal(outdated | lines, _OTHER_SETTINGS))
+        if outdated:
+            refusal = RecipeError(self._refusal(outdated, _EARLIER_VERSION))
+            for name in outdated:
+                self.specs[name], self.unavailable[name] = stored[name], refusal
+                self.new.discard(name)
         if missing := {n: error for n, error in self.unavailable.items() if n in self.new}:
             raise lacking_weights(stages, missing)
         for name in self.new if fetch else ():
@@ -118,7 +136,7 @@ class Comparison:
             for key, value in spec.settings.items()
         )
 
-    def _refusal(self, lines: Mapping[str, list[str]]) -> str:
+    def _refusal(self, lines: Mapping[str, list[str]], words: tuple[str, str]) -> str:
         before, after = self._snapshot, self._snapshot.with_specs(self.specs.values())
         costs = []
         for name, spec in before.catalogue.specs.items():
@@ -140,10 +158,10 @@ class Comparison:
             cost = f"{count:,} videos {how}, about {format_bytes(size)}"
             costs.append(f"{name}: {cost if count else 'nothing to compute'}")
         listed = dict.fromkeys(line for own in lines.values() for line in own)
-        return "\n  ".join(["the store was made with other settings:", *listed]) + "\n  ".join(
+        return "\n  ".join([words[0], *listed]) + "\n  ".join(
             [
-                "\nLeave out --recipe and --set to use the store's own, write to another store, or "
-                f"pass --redo {','.join(lines)}. A redo can be undone, and would compute:",
+                f"\n{words[1]}, or pass --redo {','.join(lines)}. A redo can be undone, and would "
+                "compute:",
                 *costs,
             ]
         )

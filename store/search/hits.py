@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ..display import Displayed
 from ..reader import Store
 
 
@@ -18,7 +19,7 @@ class Hit(NamedTuple):
     text: str | None = None  # the words that were spoken, if they matched
 
 
-class Hits(list[Hit]):
+class Hits(Displayed, list[Hit]):
     """Best first."""
 
     def __init__(self, hits: Iterable[Hit], query: str, store: Store) -> None:

@@ -10,7 +10,7 @@ from support.shapes import shapes_detector
 from vidgraph.jobs import progress
 from vidgraph.jobs.cli import main
 from vidgraph.jobs.outcome import Outcome, describe_outcome
-from vidgraph.pipeline.execution.worker import Report
+from vidgraph.pipeline.execution.job import Report
 
 
 def extract(*arguments, status=0):
