@@ -3,6 +3,7 @@
 import re
 import subprocess
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,15 @@ def spoken(text: str, voice: str = VOICES[0]) -> NDArray[np.float32]:
     samples = np.frombuffer(subprocess.check_output(command), np.float32)
     loud = np.flatnonzero(np.abs(samples) > 0.02)
     return samples[loud[0] : loud[-1]]
+
+
+def with_sound(path: Path, samples: NDArray[np.floating], *options: str) -> Path:
+    """A video of one colour. `options` say how ffmpeg encodes the sound."""
+    picture = ["-f", "lavfi", "-i", f"color=red:64x48:5:d={len(samples) / RATE}"]
+    sound = ["-f", "f32le", "-ar", str(RATE), "-i", "-"]
+    command = ["ffmpeg", "-v", "error", *picture, *sound, "-c:v", "libx264", *options, path]
+    subprocess.run(command, input=samples.astype(np.float32).tobytes(), check=True)
+    return path
 
 
 def words_of(text: str) -> list[str]:

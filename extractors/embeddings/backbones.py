@@ -54,8 +54,7 @@ def _transformers(
     network = load_model(AutoModel, saved, mask_ratio=0.0)  # a masked autoencoder hides nothing
     network = getattr(network, "vision_model", network)
     arguments = inspect.signature(network.forward).parameters
-    is_other = any(hasattr(network.config, key) for key in ("num_frames", "num_queries"))
-    if "pixel_values" not in arguments or is_other:
+    if "pixel_values" not in arguments:
         raise saved.wrong_kind("an image backbone")
     processor = load_part(AutoImageProcessor, saved)
     prepare: Any = partial(preprocess, processor)

@@ -15,6 +15,9 @@ from ..runtime.saved_models import (
 from ..runtime.timm_files import timm_file
 from ..runtime.weights import TORCHVISION_URL, local_file, url_file
 
+# Keys in the configs of detectors, video models and models of sound.
+_NOT_A_BACKBONE = {"num_queries", "num_frames", "frames_per_clip", "num_mel_bins"}
+
 
 def is_timm(model: str) -> bool:
     return model.startswith(("timm/", "hf-hub:", "hf_hub:", "local-dir:")) or not is_saved(model)
@@ -27,6 +30,10 @@ def saved_backbone(model: str, weights: str | None) -> SavedModel:
 def backbone_files(model: str, weights: str | None) -> dict[str, Path]:
     if is_timm(model):
         return {"weights": timm_file(model, weights)}
+    keys = (described := described_model(model, "`model`")).config.keys()
+    is_text = "vocab_size" in keys and not keys & {"vision_config", "image_size"}
+    if is_text or keys & _NOT_A_BACKBONE:
+        raise described.wrong_kind("an image backbone")
     return saved_backbone(model, weights).files()
 
 

@@ -1,6 +1,6 @@
 """Utterances with their times: Silero finds the speech, and Whisper transcribes only that.
 
-Given silence or music, Whisper makes up text.
+Given silence or music, Whisper makes up text. Where Silero is in doubt, Whisper must be sure.
 """
 
 import re
@@ -15,13 +15,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from transformers import AutoModelForSpeechSeq2Seq, AutoProcessor
+from transformers import AutoModelForSpeechSeq2Seq, AutoProcessor, LogitsProcessorList
 from transformers.modeling_outputs import BaseModelOutput
 from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from ..errors import ModelError
 from ..optimize.fallback import fastest
-from ..optimize.tuning import tune
+from ..optimize.tuning import tune_sequence_model
 from ..runtime.device import Device
 from ..runtime.transformers_models import load_model, load_part, quietly
 from .files import saved_whisper
@@ -32,6 +32,8 @@ ON, OFF = 0.5, 0.35  # speech starts above the first probability, and lasts down
 LEAST_SPEECH, LEAST_PAUSE, MARGIN = 0.15, 0.3, 0.2  # seconds
 WINDOWS_AT_ONCE = 8
 MOST_COMPRESSION = 2.4  # of a text that is not stuck in a loop, as in OpenAI's decoder
+TOKENS_A_SECOND = 20  # more than any speaker's, in any script
+DOUBTFUL, SURE = 0.8, -0.6  # Silero's mean probability, and Whisper's mean log-probability
 _ANNOTATION = re.compile(r"\[[^\]]*\]|\([^)]*\)|\*[^*]*\*|[♪♫]+")
 
 Spans = NDArray[np.float64]  # (n, 2) seconds, in order
@@ -92,6 +94,31 @@ def fitted(start: float, end: float, spans: Spans) -> tuple[float, float] | None
     return first if start - first < 0.6 else start, last if last - end < 0.6 else end
 
 
+class _Segment(NamedTuple):
+    text: str
+    start: float  # seconds in its window
+    end: float
+    confidence: float  # the mean log-probability of its tokens
+
+
+class _Watch:
+    """Notes how likely each chosen token is, and ends a text that is too long for its sound."""
+
+    def __init__(self, budgets: Tensor, end: int) -> None:
+        self._budgets, self._end = budgets, end
+        self.chances: list[Tensor] = []
+
+    def __call__(self, tokens: Tensor, scores: Tensor) -> Tensor:
+        self.chances.append(scores.amax(1) - scores.logsumexp(1))
+        scores[:, self._end] += 1e4 * (self._budgets < len(self.chances))
+        return scores
+
+
+def _is_stuck(segments: list[_Segment]) -> bool:
+    said = " ".join(segment.text for segment in segments).encode()
+    return len(said) > MOST_COMPRESSION * len(zlib.compress(said))
+
+
 class Transcriber:
     def __init__(self, model: str, language: str | None, device: Device) -> None:
         saved = saved_whisper(model)
@@ -114,19 +141,19 @@ class Transcriber:
             encoded = self._encode(built, [sweep])
             return [encoded, self._first_logits(built, encoded)]
 
-        self._model: Any = fastest(model, device, lambda d: tune(deepcopy(stock), d), probe)
+        self._model: Any = fastest(
+            model, device, lambda each: tune_sequence_model(deepcopy(stock), each), probe
+        )
 
     def __call__(self, sound: Tensor) -> list[Utterance]:
         """For (samples,) float32 at 16 kHz. Times are seconds from its start."""
         sound = sound.cpu()
         if len(sound) < LEAST_SPEECH * RATE or not sound.any():
             return []
-        windows = windows_of(
-            speech_spans(self._detector.audio_forward(sound[None], RATE)[0].numpy())
-        )
-        found = []
+        chances = self._detector.audio_forward(sound[None], RATE)[0].numpy()
+        windows, found = windows_of(speech_spans(chances)), []
         for first in range(0, len(windows), WINDOWS_AT_ONCE):
-            found += self._transcribe(sound, windows[first : first + WINDOWS_AT_ONCE])
+            found += self._transcribe(sound, chances, windows[first : first + WINDOWS_AT_ONCE])
         return [each._replace(end=min(each.end, len(sound) / RATE)) for each in found]
 
     def _encode(self, model: Any, sounds: list[Tensor]) -> Tensor:
@@ -147,7 +174,13 @@ class Transcriber:
         best = shares.argmax(-1).where(shares.amax(-1) > 0.8, shares.sum(0).argmax())
         return [list(self._languages)[each] for each in best.tolist()]
 
-    def _transcribe(self, sound: Tensor, windows: list[Spans]) -> list[Utterance]:
+    def _transcribe(
+        self, sound: Tensor, chances: NDArray[np.float32], windows: list[Spans]
+    ) -> list[Utterance]:
+        def is_doubtful(start: float, end: float) -> bool:
+            own = chances[int(start * RATE / STEP) : int(end * RATE / STEP) + 1]
+            return bool(own[own >= OFF].sum() <= DOUBTFUL * (own >= OFF).sum())
+
         starts = [max(0.0, spans[0, 0] - MARGIN) for spans in windows]
         ends = [spans[-1, 1] + MARGIN for spans in windows]
         parts = [sound[int(a * RATE) : int(b * RATE)] for a, b in zip(starts, ends, strict=True)]
@@ -156,41 +189,51 @@ class Transcriber:
         if self._languages and not self._language:
             languages = [*self._languages_of(encoded)]
         found = []
-        for row, segments in enumerate(self._decode(encoded, languages)):
-            said = " ".join(segment.text for segment in segments).encode()
-            if len(said) > MOST_COMPRESSION * len(zlib.compress(said)):
-                [segments] = self._decode(encoded[[row]], [languages[row]], no_repeat_ngram_size=4)
-            for text, start, end in segments:
+        for row, segments in enumerate(self._decode(encoded, languages, windows)):
+            if _is_stuck(segments):
+                if is_doubtful(starts[row], ends[row]):
+                    continue
+                alone = encoded[[row]], [languages[row]], [windows[row]]
+                [segments] = self._decode(*alone, no_repeat_ngram_size=4)
+            for text, start, end, confidence in segments:
                 text = " ".join(_ANNOTATION.sub(" ", text).split())
                 times = fitted(starts[row] + start, starts[row] + end, windows[row])
-                if times and any(map(str.isalnum, text)):
-                    found.append(Utterance(text, *times))
+                is_sure = times and (confidence >= SURE or not is_doubtful(*times))
+                if times and is_sure and any(map(str.isalnum, text)):
+                    found.append(Utterance(text, *map(float, times)))
         return found
 
     def _decode(
-        self, encoded: Tensor, languages: list[Any], **options: Any
-    ) -> list[list[Utterance]]:
+        self, encoded: Tensor, languages: list[Any], windows: list[Spans], **options: Any
+    ) -> list[list[_Segment]]:
         if self._languages:
             options |= {"language": languages, "task": "transcribe"}
+        budgets = [TOKENS_A_SECOND * (1 + np.diff(spans).sum()) for spans in windows]
+        end = self._processor.tokenizer.eos_token_id
+        watch: Any = _Watch(torch.tensor(budgets, dtype=torch.int, device=encoded.device), end)
         with quietly():
             tokens = self._model.generate(
                 encoder_outputs=BaseModelOutput(encoded),
+                logits_processor=LogitsProcessorList([watch]),
                 return_timestamps=True,
                 force_unique_generate_call=True,
                 **options,
             )
-        return [self._segments(row.tolist()) for row in tokens]
+            chances = torch.stack(watch.chances, 1)
+            rows = zip(tokens[:, -chances.shape[1] :].tolist(), chances.tolist(), strict=True)
+            return [self._segments(*row) for row in rows]
 
-    def _segments(self, tokens: list[int]) -> list[Utterance]:
+    def _segments(self, tokens: list[int], chances: list[float]) -> list[_Segment]:
         """Text between timestamps, which are tokens for each 20 ms. The last may be missing."""
         zero = self._model.generation_config.no_timestamps_token_id + 1
-        segments, start, words = [], 0.0, list[int]()
-        for token in [*tokens, zero + int(WINDOW * 50)]:
-            if token < zero:
-                words.append(token)
-                continue
-            time = (token - zero) / 50
-            if text := self._processor.tokenizer.decode(words, skip_special_tokens=True).strip():
-                segments.append(Utterance(text, start, time))
-            start, words = time, []
+        tokenizer, segments, start, places = self._processor.tokenizer, [], 0.0, list[int]()
+        for place, token in enumerate([*tokens, zero + int(WINDOW * 50)]):
+            if token < tokenizer.eos_token_id:
+                places.append(place)
+            elif token >= zero:
+                time = (token - zero) / 50
+                if text := tokenizer.decode([tokens[each] for each in places]).strip():
+                    confidence = sum(chances[each] for each in places) / len(places)
+                    segments.append(_Segment(text, start, time, confidence))
+                start, places = time, []
         return segments

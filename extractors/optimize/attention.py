@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import torch
@@ -60,6 +61,7 @@ class _Redirect(TorchFunctionMode):
 def with_fast_attention(forward: Callable[..., Any]) -> Callable[..., Any]:
     """`forward`, with its unmasked calls of `scaled_dot_product_attention` sent to `attend`."""
 
+    @wraps(forward)
     def redirected(*args: Any, **kwargs: Any) -> Any:
         with _Redirect():
             return forward(*args, **kwargs)

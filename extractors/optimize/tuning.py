@@ -59,6 +59,17 @@ def tune(module: nn.Module, device: Device, exact_start: bool = False) -> nn.Mod
     return tuned.to(device.torch, device.dtype)
 
 
+def tune_sequence_model(model: Any, device: Device) -> Any:
+    """`tune` for transformers' encoder and decoder. A decoder's steps attend from one token each."""
+    encoder = model.get_encoder()
+    model.model.encoder = None
+    model.eval().requires_grad_(False)
+    if device.optimize:
+        _rewrite_children(model, device)
+    model.to(device.torch, device.dtype).model.encoder = tune(encoder, device)
+    return model
+
+
 def _attends(module: nn.Module) -> bool:
     """By the marks of timm, OpenCLIP and transformers."""
     kind = getattr(getattr(module, "config", None), "_attn_implementation", None)

@@ -35,7 +35,7 @@ def made(tmp_path_factory):
 
 def test_a_hit_is_the_frame_that_the_stock_model_finds_closest(made):
     store, family = vidgraph.open(made[0]), made[1]
-    hits, [text] = vidgraph.search(made[0], "a dog"), family.texts(["a dog"]).numpy()
+    hits, [text] = vidgraph.search(made[0], "a dog"), family.texts(["a dog"])
     assert sorted(hit.id for hit in hits) == store.ids and hits.query == "a dog"
     assert [hit.score for hit in hits] == sorted((hit.score for hit in hits), reverse=True)
     for hit in hits:

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import vidgraph
-from benchmarks.speech import RATE, word_errors, words_of
+from benchmarks.speech import RATE, with_sound, word_errors, words_of
 from examples.world.clips import write_video
-from support.speech import soundtrack, with_sound
+from support.speech import soundtrack
 from vidgraph.extractors.embeddings.speech import STEP, WINDOW, speech_spans, windows_of
 from vidgraph.extractors.errors import ModelError
 from vidgraph.pipeline.stages.speech import SpeechStage

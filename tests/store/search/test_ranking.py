@@ -81,7 +81,7 @@ def test_the_index_follows_a_store_that_changes(tmp_path):
     assert found(ask()) == ["a"] and not found(hear("blue"))
     compact(path)
     assert found(ask()) == [searcher.videos(before, ask(), 1)[0].id] == ["a"]
-    flip(next((parts_of(path, "embedding")[0] / "features/c").rglob("0/0")))
+    flip(next((parts_of(path, "embedding")[0] / "features").rglob("c*0")))
     with pytest.raises(DamageError, match="checksum"):
         Searcher().videos(vidgraph.open(path), ask(), 1)
 
