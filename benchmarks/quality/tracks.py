@@ -20,6 +20,7 @@ from trackeval.metrics import HOTA, Identity
 import vidgraph
 from vidgraph.extractors.objects.boxes import iou
 from vidgraph.extractors.tracking.assignment import match
+from vidgraph.pipeline.runtime import Runtime
 from vidgraph.pipeline.stage import Arrays
 from vidgraph.pipeline.stages.tracks import TracksSettings, TracksStage
 
@@ -72,7 +73,9 @@ def extract(data: Path, folder: Path, kind: str, step: int) -> dict[str, Footage
 
 
 def _stage(**settings: Any) -> TracksStage:
-    return TracksStage("tracks", TracksSettings(**settings), "auto")
+    stage = TracksStage("tracks", TracksSettings(check=False, **settings), "auto")
+    stage.runtime = Runtime({"labels": ["object"] * 100})
+    return stage
 
 
 def _link(footage: Footage, **settings: Any) -> Arrays:

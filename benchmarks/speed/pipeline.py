@@ -24,6 +24,7 @@ def time_ours(
         "frames.count": work.frames,
         "objects.model": work.detector,
         "objects.size": work.size,
+        "tracks.check": False,
         "appearance.model": work.network,
         "appearance.weights": work.network_weights,
     }

@@ -13,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from ..errors import ModelError
+from ..objects.labels import coco_name
 from .pairs import label_terms, model_inputs, pair_features
 
 VCOCO = Path(__file__).with_name("vcoco.safetensors")
@@ -53,9 +54,10 @@ class PredicateModel:
     def scores(self, boxes: NDArray, labels: Sequence[str]) -> NDArray[np.float32]:
         """(n, n, predicates) probabilities for one image's (n, 4) xyxy boxes: subject, object.
 
-        Pairs with a label that the model has not seen in that role score 0.
+        Pairs with a label that the model has not seen in that role, in any spelling, score 0.
         """
         scores = np.zeros((len(labels), len(labels), len(self.predicates)), np.float32)
+        labels = [name if name in self.numbers else coco_name(name) for name in labels]
         if set(labels).isdisjoint(self.subjects):
             return scores
         pairs, rows = self.describe(boxes, np.array([self.numbers.get(n, -1) for n in labels]))

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..objects.boxes import stabilise
+from ..objects.labels import coco_name
+from .evidence import Things, leave_their_places, weights
 from .model import VCOCO, PredicateModel, load_model
 from .motion import MOTION, motion_scores, velocities
 from .spatial import SPATIAL, neighbours, spatial_scores
@@ -59,19 +61,24 @@ class GraphBuilder:
         boxes: NDArray,
         ids: NDArray,
         labels: Sequence[str],
+        chances: NDArray,
+        checked: NDArray,
         times: NDArray,
         camera: NDArray,
         frame_size: NDArray,
     ) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
         """(E, 4) t, subject slot, predicate, object slot and (E,) scores, between tracked boxes.
 
-        `boxes` is (T, N, 4), `ids` (T, N), `times` (T,) and `camera` (T, 3); `labels` go by id.
+        `boxes` is (T, N, 4), `ids` (T, N), `times` (T,) and `camera` (T, 3). `labels` go by id,
+        as do the `chances` and `checked` of `Things`.
         """
         # Shifting and scaling a whole frame changes none of its spatial or learned predicates.
         boxes = stabilise(boxes.astype(np.float64), camera)
         views = stabilise(np.r_[0, 0, frame_size], camera)[:, 0]
         velocity = velocities(boxes, ids, times, views)
         moments, distinct, steps = np.unique(times, return_index=True, return_inverse=True)
+        moves = leave_their_places(boxes, ids, views, len(labels)) | (len(moments) == 1)
+        things = Things(np.array(list(map(coco_name, labels))), chances, moves, checked)
 
         @lru_cache(maxsize=3)
         def judge(step: int) -> Judged:
@@ -79,7 +86,10 @@ class GraphBuilder:
             # In order of identity, so that a pair keeps its subject from frame to frame.
             slots = np.argsort(ids[t])[(ids[t] < 0).sum() :]
             names = [labels[identity] for identity in ids[t, slots]]
-            return Judged(slots, ids[t, slots], self.model.scores(boxes[t, slots], names))
+            scores = self.model.scores(boxes[t, slots], names)
+            if scores.any():
+                scores *= weights(boxes[t, slots], things[ids[t, slots]], self.model.predicates)
+            return Judged(slots, ids[t, slots], scores)
 
         edges, scores = [np.empty((0, 4), int)], [np.empty(0, np.float32)]
         for t in np.flatnonzero((ids >= 0).sum(1) > 1):

@@ -1,10 +1,23 @@
-"""A user's names for a detector's classes."""
+"""The names of a detector's classes: a user's own, and other spellings of COCO's."""
 
+import re
 from pathlib import Path
 
 from ..errors import ModelError
 
 BACKGROUND = "__background__"  # torchvision's class 0
+_COCO_NAMES = {  # Pascal VOC's, which RT-DETR and D-FINE keep, and other common ones
+    **{"motorbike": "motorcycle", "aeroplane": "airplane", "sofa": "couch"},
+    **{"pottedplant": "potted plant", "diningtable": "dining table", "tvmonitor": "tv"},
+    **{"television": "tv", "cellphone": "cell phone", "mobile phone": "cell phone"},
+    **{"hair dryer": "hair drier", "doughnut": "donut", "man": "person", "woman": "person"},
+}
+
+
+def coco_name(label: str) -> str:
+    """A label as COCO spells it, if COCO has it: "a photo of a Motorbike" gives "motorcycle"."""
+    plain = re.sub(r"^(a photo of )?(an? |the )?", "", label.lower().replace("_", " ").strip(" ."))
+    return _COCO_NAMES.get(plain, plain)
 
 
 def labels_file(path: str) -> Path:

@@ -1,9 +1,10 @@
 """Which boxes and tracks to believe. A detector's score alone lets many phantoms through."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from ..objects.boxes import area, coverage
+from ..objects.scores import log_odds
 from .sightings import Sightings
 
 _SURE = 0.95  # a box with this score is never taken for an echo
@@ -42,8 +43,8 @@ def credible_ids(
     step, slot = np.nonzero(ids[frames] >= 0)
     t = frames[step]
     names, scores = ids[t, slot].astype(np.int64), seen.scores[t, slot]
-    base, needed = _log_odds([keep_score, start_score])
-    evidence = _log_odds(scores) - base
+    base, needed = log_odds([keep_score, start_score])
+    evidence = log_odds(scores) - base
     for offset in _LOOK_AROUND:
         other = np.clip(step + offset, 0, len(frames) - 1)
         asked = (other == step + offset) & (seen.shots[frames[other]] == seen.shots[t])
@@ -52,9 +53,9 @@ def credible_ids(
         evidence -= asked * absent * np.exp(-apart / _PERSISTENCE)
     enough = np.bincount(names, evidence) >= needed - base - 1e-6
     standing = np.unique(names[(enough[names] & (scores >= start_score)) | (scores >= 1)])
-    return np.where(np.isin(ids, standing), np.searchsorted(standing, ids), -1).astype(np.int32)
+    return only_tracks(ids, standing)
 
 
-def _log_odds(scores: ArrayLike) -> NDArray:
-    chance = np.clip(np.asarray(scores, np.float64), 1e-7, 1 - 1e-7)
-    return np.log(chance / (1 - chance))
+def only_tracks(ids: NDArray, kept: NDArray) -> NDArray[np.int32]:
+    """`ids` with -1 for all but the ascending `kept`, which are numbered from 0 again."""
+    return np.where(np.isin(ids, kept), np.searchsorted(kept, ids), -1).astype(np.int32)

@@ -119,7 +119,7 @@ def recorded_settings(stage: Stage) -> dict[str, Any]:
 
 
 def with_defaults(spec: StageSpec, stage: Stage | None = None) -> StageSpec:
-    """A setting that was added after a store was made counts as its default there."""
+    """A setting that was added after a store was made counts as its former value or default."""
     named = spec.settings.get("kind")
     kind = type(stage) if stage else STAGES.get(named) if named else implied_kind(spec.name)
     if kind is None or spec.imported:
@@ -130,7 +130,7 @@ def with_defaults(spec: StageSpec, stage: Stage | None = None) -> StageSpec:
         for k, f in fields.items()
         if not f.is_required()
     }
-    settings = to_jsonable_python(defaults) | spec.settings
+    settings = to_jsonable_python(defaults) | kind.Settings.formerly | spec.settings
     with suppress(ValidationError):  # a stage may have two ways of saying one thing
         own = {key: settings[key] for key in fields if key in settings}
         settings |= kind.Settings.model_validate(own).model_dump(mode="json")
@@ -151,6 +151,8 @@ def _table_of(spec: StageSpec) -> dict[str, Any]:
         key: path for key, path in spec.paths.items() if Path(path).exists()
     }
     table.pop("precision", None)
+    if "kind" not in table and (kind := implied_kind(spec.name)):
+        table = kind.Settings.formerly | table
     if "frames" in table:
         table["frames"] = {k: v for k, v in table["frames"].items() if k not in _READING}
     return table

@@ -1,12 +1,14 @@
-"""A scene graph for each sampled frame and its spans over tracks, from stored boxes alone."""
+"""A scene graph for each sampled frame and its spans over tracks, from stored arrays alone."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from ...extractors.checking.confidence import UNCHECKED, mean_scores
 from ...extractors.graphs.model import VCOCO, load_model
 from ...extractors.graphs.scene import NEIGHBOURS, GraphBuilder
 from ...extractors.graphs.spans import spans
@@ -22,6 +24,7 @@ class GraphSettings(Settings):
 
 
 class GraphStage(DerivedStage):
+    revision = 2
     Settings = GraphSettings
     settings: GraphSettings
     needs = (
@@ -51,6 +54,12 @@ class GraphStage(DerivedStage):
     def compute(self, video: Mapping[str, NDArray[Any]]) -> Arrays:
         times, size, camera, boxes, ids, labels = (video[name] for name in self.needs)
         names = [self.labels[label] for label in labels]
-        edges, scores = self._builder.video(boxes, ids, names, times, camera, size)
+        # Tracks of the first revision have no scores, and tracks need not have been checked.
+        chances = video.get("tracks/scores", np.ones(len(labels)))
+        verdicts = video.get("check/scores", np.full(ids.shape, UNCHECKED))
+        checked = mean_scores(verdicts, ids, len(labels))
+        edges, scores = self._builder.video(
+            boxes, ids, names, chances, checked, times, camera, size
+        )
         joined, means = spans(edges, scores, ids, times)
         return {"edges": edges, "scores": scores, "spans": joined, "span_scores": means}

@@ -14,6 +14,7 @@ from ...extractors.errors import ModelError
 from ...extractors.objects.detectors.choice import Choice
 from ...extractors.objects.detectors.families import family_of
 from ...extractors.objects.labels import labels_file, names_in, renamed
+from ...extractors.objects.scores import rescaled
 from ...extractors.objects.selection import OVERLAP, Selection
 from ...extractors.runtime.timm_files import timm_file
 from ...extractors.tracking.appearance import BANDS, WIDTH
@@ -21,7 +22,7 @@ from ...manifests.boxes import check_boxes, read_boxes
 from ...store.format.spec import FRAME, SLOT
 from ..errors import VideoError
 from ..settings import Settings
-from ..stage import FrameStage, Results, Video
+from ..stage import FrameStage, Results, Stage, Video
 from ..video.timeline import Numbers
 from .features import feature_bytes, stored
 
@@ -30,6 +31,12 @@ if TYPE_CHECKING:
 
 GIVEN_LABEL = "object"
 NO_BOXES = np.empty((0, 5), np.float32)
+
+
+def comparable_scores(stage: Stage, scores: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
+    """`objects/scores` on the scale that later stages expect. Those of given boxes stay."""
+    (scale,) = stage.runtime.vocabulary.get("scale", ["softmax"])
+    return np.where(labels == len(stage.labels) - 1, scores, rescaled(scores, scale))
 
 
 class ObjectsSettings(Settings):
@@ -102,10 +109,13 @@ class ObjectsStage(FrameStage):
         return {"masks": {"whole_pixels": False}} if self.settings.model == "detectron2" else {}
 
     def vocabulary(self) -> dict[str, list[str]]:
-        labels = family_of(self.settings.model).labels(self.choice)
+        family = family_of(self.settings.model)
+        labels, scale = family.labels(self.choice), family.scale(self.choice)
         if self.settings.labels is not None:
             labels = renamed(labels, self.settings.labels)
-        return {"labels": [*labels, GIVEN_LABEL]}
+        return {"labels": [*labels, GIVEN_LABEL]} | (
+            {} if scale == "softmax" else {"scale": [scale]}
+        )
 
     def setup(self) -> None:
         from ...extractors.objects.finder import ObjectFinder, checked_detector

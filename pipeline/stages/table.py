@@ -2,6 +2,7 @@
 
 from ..stage import Stage
 from .appearance import AppearanceStage
+from .check import CheckStage
 from .embedding import EmbeddingStage
 from .frames import FramesStage
 from .graph import GraphStage
@@ -21,6 +22,7 @@ STAGES: dict[str, type[Stage]] = {
     "embedding": EmbeddingStage,
     "speech": SpeechStage,
     "objects": ObjectsStage,
+    "check": CheckStage,
     "tracks": TracksStage,
     "keyframes": KeyframesStage,
     "graph": GraphStage,

@@ -111,6 +111,7 @@ def test_the_whole_pipeline_matches_float32_on_the_cpu(work, where, tmp_path):
         "frames.count": work.frames,
         "objects.model": work.detector,
         "objects.size": work.size,
+        "tracks.check": False,
         "appearance.weights": work.network_weights,
     }
     stores, only = [], ["appearance", "objects", "tracks"]

@@ -49,6 +49,8 @@ def test_default_recipe_finds_people_and_bicycles(store, tmp_path):
     assert video["objects/features"].shape == (8, 20, 2048)
     assert video["appearance/features"].dtype == np.float16
     assert (np.sort(video["tracks/slots"]) == np.arange(20)).all()
+    tracked = {opened.labels[label] for label in video["tracks/labels"]}
+    assert {"person", "bicycle"} <= tracked and "airplane" not in tracked
     assert len(video["keyframes/shots"]) == 6
     assert len(video["graph/edges"])
     assert json.loads(run("info", store, "--json"))["videos"] == 1

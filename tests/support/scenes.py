@@ -3,6 +3,7 @@
 import numpy as np
 
 from vidgraph.extractors.tracking.appearance import BANDS, WIDTH
+from vidgraph.pipeline.runtime import Runtime
 from vidgraph.pipeline.stages.tracks import TracksSettings, TracksStage
 
 
@@ -47,8 +48,10 @@ def resampled(arrays, frames):
     return {name: array[frames] for name, array in arrays.items()}
 
 
-def linked(arrays, **settings):
-    stage = TracksStage("tracks", TracksSettings(**settings), "auto")
+def linked(arrays, vocabulary=None, **settings):
+    """They are checked if the arrays have verdicts."""
+    stage = TracksStage("tracks", TracksSettings(check="check/scores" in arrays, **settings))
+    stage.runtime = Runtime(vocabulary or {"labels": [f"class {i}" for i in range(10)]})
     return stage.compute({name: arrays[name] for name in stage.needs})
 
 

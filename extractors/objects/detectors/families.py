@@ -28,6 +28,7 @@ class Family:
     files: Callable[[Choice], dict[str, Path]]  # by setting; downloads what is absent
     labels: Callable[[Choice], list[str]]
     load: Callable[[Choice, Device], Detector]
+    scale: Callable[[Choice], str] = lambda choice: "softmax"  # of its scores: see scores.py
 
 
 def _later(module: str, name: str) -> Callable[..., Any]:
@@ -68,6 +69,7 @@ FAMILIES = (
         any_detector.files,
         any_detector.labels,
         _later("transformers.detector", "TransformersDetector"),
+        any_detector.scale,
     ),
 )
 

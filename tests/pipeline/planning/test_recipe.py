@@ -12,7 +12,7 @@ def test_every_stage_of_a_built_in_recipe_follows_those_it_needs(name):
 
 
 def test_only_brings_what_it_needs():
-    assert load_recipe(only="tracks").asked == ["frames", "objects", "shots", "tracks"]
+    assert load_recipe(only="tracks").asked == ["frames", "objects", "shots", "check", "tracks"]
 
 
 def test_one_way_of_sampling_replaces_another(tmp_path):

@@ -13,6 +13,10 @@ from ....runtime.saved_models import (
 from ..choice import Choice
 
 OPEN_VOCABULARY = "owlv2", "owlvit", "grounding-dino", "mm-grounding-dino", "omdet-turbo"
+_SCALES = dict.fromkeys(OPEN_VOCABULARY, "grounded") | {
+    **dict.fromkeys(("owlv2", "owlvit"), "contrastive"),
+    **dict.fromkeys(("detr", "yolos", "table-transformer"), "softmax"),
+}
 
 
 def described_detector(model: str) -> SavedModel:
@@ -38,6 +42,10 @@ def saved_detector(choice: Choice) -> SavedModel:
 
 def files(choice: Choice) -> dict[str, Path]:
     return saved_detector(choice).files()
+
+
+def scale(choice: Choice) -> str:
+    return _SCALES.get(described_detector(choice.model).model_type, "sigmoid")
 
 
 def labels(choice: Choice) -> list[str]:

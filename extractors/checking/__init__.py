@@ -1,0 +1,1 @@
+"""A second opinion on what a detector found, from another network that looks at crops."""
