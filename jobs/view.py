@@ -10,6 +10,7 @@ from ..pipeline.read_frames import stored_frames
 from ..store.format.files import Url
 from ..store.matcher import match_ids
 from ..store.reader import Record, Store
+from ..store.search.hits import Hits
 from ..store.viewer import notebook
 from ..store.viewer.page import COUNT, write_page
 
@@ -21,7 +22,7 @@ def view(
     videos: Url | None = None,
     count: int = COUNT,
     *,
-    hits: Any = None,
+    hits: Hits | None = None,
 ) -> list[str]:
     """Write the page for search `hits`, `ids` or a sample of `count`, and return the ids shown.
 
@@ -39,6 +40,6 @@ def to_html(shown: Any) -> str:
         return notebook.store_html(shown)
     if isinstance(shown, Record):
         return notebook.video_html(shown, stored_frames)
-    if isinstance(shown, list):
+    if isinstance(shown, Hits):
         return notebook.hits_html(shown, stored_frames)
     return notebook.dataset_html(shown)

@@ -127,7 +127,7 @@ class Store(Displayed, Mapping[str, "Record"]):
             raise NotFoundError(message, id, lambda: [] if cause else self.ids)
         return record
 
-    def get(self, id: object, default: T = None) -> Record | T:  # type: ignore[assignment,override]
+    def get(self, id: object, default: T = None) -> Record | T:  # type: ignore[assignment]
         snapshot = self.snapshot
         video = snapshot.find(id) if isinstance(id, str) else -1
         has_results = video >= 0 and snapshot.videos.digest[video] != EMPTY

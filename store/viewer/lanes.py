@@ -112,7 +112,7 @@ def _per_frame(record: Record) -> Iterator[tuple[str, NDArray[Any], NDArray[Any]
     """The arrays that have a row a frame, with those frames' numbers and times."""
     for name in record:
         stage = name.partition("/")[0]
-        sampling = {(FRAME,): FRAMES, (SAMPLE,): stage}.get(record.axes(name)[:1])
+        sampling = {FRAME: FRAMES, SAMPLE: stage}.get(next(iter(record.axes(name)), ""))
         frames = f"{sampling}/index", f"{sampling}/time"
         is_shown = stage not in _DRAWN_ELSEWHERE and name not in frames
         if is_shown and all(each in record for each in frames):

@@ -10,6 +10,7 @@ from PIL import Image
 from ..errors import StoreError
 from ..maintenance.summary import by_cause, commonest, format_bytes, summarise, survey
 from ..reader import Record, Store
+from ..search.hits import Hit, Hits
 from ..spans import KINDS
 from .lanes import best_spans, text_lanes
 from .markup import MOST_ROWS, QUIET, counted, gallery, items_line, table, tag, whole
@@ -125,8 +126,9 @@ def video_html(record: Record, decode: Decoder) -> str:
     )
 
 
-def hits_html(hits: Any, decode: Decoder) -> str:
-    shown, images, troubles = hits[:MOST_HITS], {}, []
+def hits_html(hits: Hits, decode: Decoder) -> str:
+    shown, troubles = hits[:MOST_HITS], []
+    images: dict[Hit, Image.Image | None] = {}
     for id in dict.fromkeys(hit.id for hit in shown):
         sampled = Sampled(hits.store[id])
         numbers = {hit: frame_of(hit, sampled) for hit in shown if hit.id == id}

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib.resources import files
 from string import Template
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from ..errors import StoreError
 from ..format.files import Url, folder_at
 from ..maintenance.summary import contents_of, survey
 from ..reader import Store
+from ..search.hits import Hits
 from .overview import choose, overview
 from .pictures import PALETTE, Decoder
 from .sampled import Json
@@ -31,7 +31,7 @@ def write_page(
     decode: Decoder,
     ids: Sequence[str] = (),
     count: int = COUNT,
-    hits: Any = None,
+    hits: Hits | None = None,
 ) -> list[str]:
     """Write the page for search `hits`, `ids` or a sample of `count`, and return the ids shown.
 
@@ -70,7 +70,7 @@ def write_page(
     return [record.id for record in records]
 
 
-def _search(hits: Any, videos: list[Json]) -> Json:
+def _search(hits: Hits, videos: list[Json]) -> Json:
     frames = {video["id"]: iter(video.pop("hits")) for video in videos}
     return {
         "query": hits.query,

@@ -1,11 +1,11 @@
 """One video as the JSON that the page draws. Frames go by their numbers, and times are seconds."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from ..reader import Record
+from ..search.hits import Hit
 from ..spans import Span
 from .lanes import best_spans, number_lanes, text_lanes, track_lanes
 from .pictures import Decoder, picture_url, pictures_of
@@ -16,7 +16,7 @@ MOST_EXTRA = 16  # pictures for spans, for shots and for utterances that would h
 _SIDE = 720  # pixels
 
 
-def describe(record: Record, decode: Decoder, hits: Sequence[Any] = ()) -> Json:
+def describe(record: Record, decode: Decoder, hits: Sequence[Hit] = ()) -> Json:
     sampled = Sampled(record)
     texts = text_lanes(sampled)
     spans = record.spans() if "graph/spans" in record else []
@@ -106,6 +106,6 @@ def _without(numbers: set[int], ranges: list[tuple[int, int]]) -> list[tuple[int
     return [(a, b) for a, b in ranges if not any(a <= number <= b for number in numbers)]
 
 
-def frame_of(hit: Any, sampled: Sampled) -> int:
+def frame_of(hit: Hit, sampled: Sampled) -> int:
     """A spoken hit has no best frame, so it gets the one in its middle."""
     return sampled.number_at((hit.start + hit.end) / 2) if hit.frame is None else int(hit.frame)

@@ -18,6 +18,7 @@ from support.notebooks import html_of, ipython
 from support.pages import SAID, grey, write_story
 from support.stores import commit_video, make_store
 from vidgraph.store.errors import StoreError
+from vidgraph.store.search.hits import Hit, Hits
 from vidgraph.store.viewer.pictures import PALETTE
 
 
@@ -117,6 +118,15 @@ def test_a_video_shows_its_frames_with_boxes_drawn(store, monkeypatch):
     left, top, _, bottom = store["a walk"]["objects/boxes"][7, 1] * 400 / 320
     edge = shown.pictures[7][int(top + bottom) // 2, int(left) + 1]
     assert edge.tolist() == pytest.approx(ImageColor.getrgb(PALETTE[1]), abs=50)
+
+
+def test_hits_show_their_frames_in_order(store, monkeypatch):
+    monkeypatch.setattr("vidgraph.jobs.view.stored_frames", grey)
+    found = [Hit("drive", 1, 2, 3.5, 35, 1.4), Hit("a walk", *SAID[1][:2], 2, text=SAID[1][2])]
+    shown = Shown(Hits(found, "a <b>paper", store))
+    assert [round(picture[-1, -1, 0] / 3) for picture in shown.pictures] == [35, 60]
+    for fact in "a <b>paper", "1. drive 1.0 to 2.0 s · score 3.50", SAID[1][2]:
+        assert fact in shown.text
 
 
 def test_ids_labels_and_causes_stay_text(tmp_path, monkeypatch):

@@ -19,6 +19,7 @@ from vidgraph.pipeline.errors import VideoError
 from vidgraph.store.errors import StoreError
 from vidgraph.store.format.spec import StageSpec
 from vidgraph.store.maintenance import summary
+from vidgraph.store.search.hits import Hit, Hits
 from vidgraph.store.viewer.page import write_page
 
 LAPTOP, NARROW = {"width": 1366, "height": 768}, {"width": 683, "height": 768}
@@ -120,12 +121,12 @@ def test_a_place_survives_a_reload_and_going_back_and_can_be_linked_to(visit):
     click(page, ".film button", 2)
     page.keyboard.press("ArrowRight")
     click(page, '#graph .node[data-key="2"]')
-    link = page.url
+    link = page.evaluate("location.href")
     page.reload()
     assert place(page) == ("a walk", 35) and texts(page, ".node.chosen") == ["dog 2"]
     click(page, '#videos [data-video="drive"]')
     page.go_back()
-    assert place(page) == ("a walk", 35) and page.url == link
+    assert place(page) == ("a walk", 35) and page.evaluate("location.href") == link
     page.go_back(), page.go_back()
     assert place(page) == ("carry", 5)
     visit("video=gone&frame=x&hit=9&object=99&said=7")
@@ -322,8 +323,6 @@ def test_speech_and_a_users_own_numbers_lie_on_the_timeline(visit):
 
 
 def test_hits_are_listed_by_rank_and_open_at_their_moments(show, tmp_path):
-    module = pytest.importorskip("vidgraph.store.search.hits")
-    Hit, Hits = module.Hit, module.Hits
     index = np.array([12, 37, 62])
     arrays = {"embedding/index": index, "embedding/time": index / 25} | spoken()
     axes = dict.fromkeys(["embedding/index", "embedding/time"], ("sample",))
