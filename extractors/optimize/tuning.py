@@ -60,7 +60,7 @@ def tune(module: nn.Module, device: Device, exact_start: bool = False) -> nn.Mod
 
 
 def tune_sequence_model(model: Any, device: Device) -> Any:
-    """`tune` for transformers' encoder and decoder. A decoder's steps attend from one token each."""
+    """`tune` for transformers' encoder and decoder. A decoder's attention is short."""
     encoder = model.get_encoder()
     model.model.encoder = None
     model.eval().requires_grad_(False)
