@@ -1,5 +1,5 @@
 # Every target sets up what it needs. See README.md.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 SOURCE := $(wildcard *.py) extractors jobs manifests pipeline store
 

@@ -1,7 +1,7 @@
 # The image for jobs/rayjob.yaml. From the root of the checkout:
 #
 #   docker build -f jobs/Dockerfile -t vidgraph .
-FROM python:3.12-slim
+FROM python:3.14-slim
 
 # KubeRay's readiness probes call wget.
 RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -rf /var/lib/apt/lists/*
