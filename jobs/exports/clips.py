@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...pipeline.search import search
 from ...pipeline.video.reader import Reader
 from ...pipeline.video.timeline import TOLERANCE
 from ...store.errors import StoreError
@@ -59,13 +60,11 @@ def write(
 
 
 def _hits(output: Output, query: str, top: int) -> list[Clip]:
-    import vidgraph
-
-    store, wanted = output.store, set(output.ids)
-    hits = vidgraph.search(store, query, top=top if len(wanted) == len(store) else len(store))
+    store = output.store
+    hits = search(store, query, top, ids=output.ids if len(output.ids) < len(store) else None)
     return [
         Clip(hit.id, hit.start, hit.end, hit.score, "", {"query": query, "rank": rank})
-        for rank, hit in enumerate([hit for hit in hits if hit.id in wanted][:top], 1)
+        for rank, hit in enumerate(hits, 1)
     ]
 
 

@@ -59,6 +59,19 @@ def test_the_command_prints_hits_and_shows_them_on_a_page(made, tmp_path):
     assert [line.split()[1] for line in search("--video", "v0001").splitlines()] == ["v0001"] * 4
 
 
+def test_hits_are_exported_as_clips_best_first(made, tmp_path):
+    ids = ["v0000", "v0002", "v0003"]
+    vidgraph.export(made[0], "clips", tmp_path, ids, query="a dog", top=2)
+    lines = map(json.loads, (tmp_path / "metadata.jsonl").read_text().splitlines())
+    for hit, line in zip(vidgraph.search(made[0], "a dog", 2, ids=ids), lines, strict=True):
+        video = vidgraph.open(made[0])[hit.id]
+        wanted = vidgraph.read_frames(video, step=1, start=hit.start, end=hit.end)
+        clip = vidgraph.read_frames(tmp_path / line["file_name"], step=1)
+        assert line["id"] == hit.id and line["first_frame"] <= hit.frame <= line["last_frame"]
+        assert clip.pixels.shape == wanted.pixels.shape
+        assert np.abs(clip.pixels.astype(int) - wanted.pixels).mean((1, 2, 3)).max() < 8
+
+
 def test_the_model_may_move_but_not_change(made, tmp_path):
     moved, other = (
         shutil.copytree(made[1].settings["model"], tmp_path / "moved"),
