@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..format.spec import FRAME, FRAMES, SAMPLE
+from ..format.spec import FRAME, FRAMES, SAMPLE, SLOT
 from ..reader import Record
 from ..spans import Span
 from .sampled import Json, Sampled
@@ -14,7 +14,7 @@ from .sampled import Json, Sampled
 MOST_TRACKS, MOST_SPANS, MOST_UTTERANCES = 300, 300, 5000
 MOST_COLUMNS, MOST_SERIES = 4, 24  # wider arrays are features, which no line can show
 _POINTS = 500  # of a lane; what lies closer together than one of them is joined
-_DRAWN_ELSEWHERE = FRAMES, "shots", "objects", "tracks"
+_DRAWN_ELSEWHERE = FRAMES, "shots"
 
 
 def track_lanes(sampled: Sampled) -> list[Json]:
@@ -111,10 +111,10 @@ def number_lanes(record: Record, numbers: Sequence[int]) -> list[Json]:
 def _per_frame(record: Record) -> Iterator[tuple[str, NDArray[Any], NDArray[Any]]]:
     """The arrays that have a row a frame, with those frames' numbers and times."""
     for name in record:
-        stage = name.partition("/")[0]
-        sampling = {FRAME: FRAMES, SAMPLE: stage}.get(next(iter(record.axes(name)), ""))
+        stage, axes = name.partition("/")[0], record.axes(name)
+        sampling = {FRAME: FRAMES, SAMPLE: stage}.get(next(iter(axes), ""))
         frames = f"{sampling}/index", f"{sampling}/time"
-        is_shown = stage not in _DRAWN_ELSEWHERE and name not in frames
+        is_shown = stage not in _DRAWN_ELSEWHERE and name not in frames and SLOT not in axes
         if is_shown and all(each in record for each in frames):
             index, times = record[frames[0]], record[frames[1]]
             if len(index) and record.shape(name)[:1] == index.shape:

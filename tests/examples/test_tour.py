@@ -21,6 +21,7 @@ def test_the_notebook_goes_from_a_folder_to_a_search_and_a_batch(tmp_path, monke
     torch.manual_seed(0)
     clip = FAMILIES["CLIP B/32"](tmp_path / "clip", True).settings["model"]
     small = {"frames.count": 4, "embedding.model": clip, "precision": "float32", "optimize": False}
+    small |= shapes_detector() | {"tracks.check": False}
     (tmp_path / "samples").symlink_to(sample("bikes.mp4").parent)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
@@ -31,7 +32,7 @@ def test_the_notebook_goes_from_a_folder_to_a_search_and_a_batch(tmp_path, monke
             with capture_output(display=False):
                 shell.run_cell("".join(cell["source"])).raise_error()
         if "parameters" in cell["metadata"].get("tags", ()):
-            shell.push({"videos": "shapes", "settings": small | shapes_detector()})
+            shell.push({"videos": "shapes", "settings": small})
 
     found = shell.user_ns
     assert sorted(hit.id for hit in found["hits"]) == found["batch"]["id"] == ["0", "1"]
