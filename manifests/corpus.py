@@ -30,7 +30,7 @@ class Corpus(list[Entry]):
         others = len(self.manifests) - _DESCRIBED
         more = [f"and {others:,} more manifest{'s' * (others > 1)}"] * (others > 0)
         found, *passed_over = self.census.lines() if self else ["no file"]
-        return [f"Found {found}", *self.manifests[:_DESCRIBED], *more, *passed_over]
+        return [f"Corpus: {found}", *self.manifests[:_DESCRIBED], *more, *passed_over]
 
 
 def read_corpus(

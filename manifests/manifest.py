@@ -49,7 +49,7 @@ class Manifest:
 
     def describe(self) -> str:
         rows = f"{self._rows:,} row{'s' * (self._rows != 1)}"
-        cut = f". Files that are cut already, and so used whole: {self._used_whole:,}"
+        cut = f". Times dropped, as the file is cut already or missing: {self._used_whole:,}"
         name = name_of(self._layout.location)
         return f"{name}, {rows}: {self._layout.describe()}{cut * bool(self._used_whole)}"
 
@@ -108,9 +108,9 @@ class Manifest:
 
     def _fit_to_files(self, lengths: Lengths) -> None:
         layout, segments = self._layout, self._layout.segments
-        stated = layout.given.states_times
+        is_beside_path = layout.ids.has_paths and layout.table.has_header
         # Under a bare `start` and `end`, or beside a path, times are those of the file itself.
-        if stated or not (layout.ids.has_paths or segments.is_bare):
+        if not is_beside_path and (layout.given.states_times or not segments.is_bare):
             before, self.entries = self.entries, without_upload_times(self.entries, lengths)
             self._used_whole += sum(a is not b for a, b in zip(before, self.entries, strict=True))
         if layout.given.time_unit:

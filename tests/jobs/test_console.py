@@ -23,7 +23,7 @@ def test_a_run_opens_with_its_work_and_ends_with_its_result(tmp_path):
     arguments = write_corpus(tmp_path / "v", 2), "-o", tmp_path / "s", *NO_NETWORKS
     result = extract(*arguments)
     found, work, device = result.stderr.splitlines()[:3]
-    assert found.startswith("Found 2 videos") and device.startswith("Running on cpu")
+    assert found.startswith("Corpus: 2 videos") and device.startswith("Running on cpu")
     assert work == "Extracting 2 videos: frames, shots"
     ending = result.stdout.splitlines()
     assert ending[0] == f"2 extracted, 0 already done, 0 failed, in {tmp_path / 's'}"
