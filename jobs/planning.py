@@ -46,7 +46,8 @@ def plan_run(
         raise RecipeError(f"name a source: there is no store at {folder.url} to take videos from")
     asked = load_recipe(recipe, settings, only, catalogue.specs, inherit=bool(is_set_up))
     times = partial(frame_times, asked.frames.folder_fps)
-    corpus = read_corpus(sources, videos and str(videos), columns, times) if sources else None
+    library = str(videos) if videos else None
+    corpus = read_corpus(sources, library, columns, times) if sources else None
     understood = [] if corpus is None else corpus.describe()
     if say and not is_set_up:
         say(*understood)

@@ -15,7 +15,7 @@ from .locations import read_text
 Boxes = dict[int, NDArray[np.float32]]
 
 _FIELDS = "frame, id, left, top, width, height and perhaps a score"
-_PLACES = 0, 2, 3, 4, 5, 6
+_PLACES: tuple[int, ...] = 0, 2, 3, 4, 5, 6
 _BOX = "(?:bb|bbox|box)?"
 _HEADINGS = (
     "frame(?:id|idx|index|no|num|number)?",

@@ -83,11 +83,11 @@ def choose_ids(table: Table, stated: Column, is_video: Callable[[str], bool]) ->
         if not (heading_of(table.columns[at]) or all(map(_SMALL.fullmatch, table.values(at))))
     ]
     if matching:
-        name = shlex.quote(table.columns[matching[0]] or str(matching[0] + 1))
+        other = shlex.quote(table.columns[matching[0]] or str(matching[0] + 1))
         fault = (
             "no column is known to name" if video is None else f"{table.label(video)} names none of"
         )
-        raise ValueError(f"{fault} the videos, but {name} seems to; give --id-column {name}")
+        raise ValueError(f"{fault} the videos, but {other} seems to; give --id-column {other}")
     if video is None:
         raise ValueError(
             f"there is no path column; {listing(table)}. For an annotation file, give "

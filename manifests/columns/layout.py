@@ -77,7 +77,9 @@ class Layout:
     def describe(self) -> str:
         """The columns in use, and the others with those that look like times first."""
         table, ids, segments = self.table, self.ids, self.segments
-        roles = {"paths": ids.video, "ids": ids.name} if ids.has_paths else {"ids": ids.video}
+        roles: dict[str, int | None] = (
+            {"paths": ids.video, "ids": ids.name} if ids.has_paths else {"ids": ids.video}
+        )
         roles["boxes"] = ids.boxes
         parts = [f"{role} from {table.label(at)}" for role, at in roles.items() if at is not None]
         parts.append(segments.describe(table) if segments.times else "whole files")
