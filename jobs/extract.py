@@ -102,7 +102,7 @@ def _run(job: Job, plan: Plan, shard: Shard, start: Start, verbose: bool) -> Out
     with ExitStack() as stack:
         # The store changes only once the networks have loaded, so a bad checkpoint costs nothing.
         began = time.monotonic()
-        runner, where = start(stack, job, plan) if plan.tasks else (None, None)
+        runner, where = start(stack, job, plan) if plan.tasks else (None, "")
         outcome.spent = {"loading": time.monotonic() - began} if runner else {}
         if not plan.provisional:
             adopt(folder, plan.proposal)
@@ -112,6 +112,8 @@ def _run(job: Job, plan: Plan, shard: Shard, start: Start, verbose: bool) -> Out
             with deferred_signals() as stop, closing(runner):
                 with closing(Progress(len(plan.tasks), verbose)) as progress:
                     for report in runner.run(plan.tasks, stop):
+                        if report.device not in where and report.device not in progress.devices:
+                            say(f"A worker runs on {report.device}")
                         progress.update(report)
                 outcome.failures |= progress.failures
                 outcome.spent |= progress.spent

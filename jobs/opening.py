@@ -25,24 +25,13 @@ def describe_work(plan: Plan) -> str:
 
 def describe_device(job: Job, name: str | None) -> str:
     """Where a worker in this process will run, and in which number format."""
-    from ..extractors.runtime.cores import usable_cores
-
-    cpu = f"cpu ({counted(usable_cores(), 'core')})"
     if not job.networks:
-        return f"{cpu}, with no network"
-    import torch
-
+        return "cpu"
     from ..extractors.runtime.device import Device
 
     precisions = dict.fromkeys(stage.precision for stage in job.networks)
-    devices = [Device.choose(name, precision, job.optimize) for precision in precisions]
-    formats = (
-        "int8" if device.precision == "int8" else str(device.dtype).removeprefix("torch.")
-        for device in devices
-    )
-    where = devices[0].torch
-    place = f"{where} ({torch.cuda.get_device_name(where)})" if where.type == "cuda" else where.type
-    return f"{cpu if place == 'cpu' else place} in {' and '.join(dict.fromkeys(formats))}"
+    devices = (Device.choose(name, precision, job.optimize) for precision in precisions)
+    return " and ".join(dict.fromkeys(map(str, devices)))
 
 
 def describe_models(job: Job) -> str:

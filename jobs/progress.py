@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Event, Thread
@@ -55,8 +55,8 @@ def ticking(doing: str, line_seconds: float = FIRST_LINE_SECONDS) -> Iterator[No
 class Progress:
     def __init__(self, total: int, verbose: bool = False) -> None:
         self.failures: dict[str, str] = {}
-        self.spent = Counter[str]()  # seconds
-        self.devices: dict[str, None] = {}
+        self.spent: dict[str, float] = defaultdict(float)  # seconds
+        self.devices: list[str] = []
         self._verbose, self._total, self._seen = verbose, total, set[str]()
         self._begun: dict[str, tuple[float, float]] = {}  # id: since when, and the share done
         self._started = monotonic()
@@ -72,12 +72,15 @@ class Progress:
     def update(self, report: Report) -> None:
         """A video may come twice, if its first worker died before committing it."""
         now = monotonic()
-        self.spent.update(report.seconds)
-        self.devices |= {report.device: None} if report.device else {}
+        for name, seconds in report.seconds.items():
+            self.spent[name] += seconds
+        if report.device and report.device not in self.devices:
+            self.devices.append(report.device)
         self._seen.update(report.finished)
         for id, share in report.progress.items():
             if id not in self._seen:
-                self._begun[id] = self._begun.get(id, (now,))[0], share
+                since, before = self._begun.get(id, (now, 0))
+                self._begun[id] = since, max(share, before)
         for id, cause in report.finished.items():
             self._begun.pop(id, None)
             if cause is None:

@@ -143,8 +143,9 @@ class RayRunner:
             if isinstance(answer, Report):
                 self._ledger.record(member, answer)
                 self._idle[member] = answer.room
-                news.finished |= answer.finished
-                news.tracebacks |= answer.tracebacks
+                news.add(answer)
+                news.progress |= answer.progress
+                news.device = answer.device or news.device
                 if answer.committed:
                     self._pool.credit(member)
             elif member.is_placed:  # it has folded, and others can use its resources

@@ -15,7 +15,7 @@ from ..errors import cause_of
 from ..planning.plan import Task
 from ..stages.frames import FramesSettings
 from . import decoder_process
-from .decoder_process import Ended, Frame, Message, Opened, Request, Scanned, write
+from .decoder_process import Ended, Frame, Message, Opened, Reached, Request, Scanned, write
 from .shared_copies import SharedCopies
 from .work import Work
 
@@ -158,6 +158,9 @@ class DecoderPool:
         work = self._begin(task)
         request, copy = work.request(self._frames), self._copies.descriptor(task.entry)
         for message in process.decode(request, threads, copy, self._deadline):
+            if isinstance(message, Reached):
+                work.reached = message.share
+                continue
             if isinstance(message, Opened | Scanned):
                 work = self._begin(task) if isinstance(message, Opened) else work
                 answer = work.answer(message)

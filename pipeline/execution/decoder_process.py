@@ -66,11 +66,17 @@ class Sound(NamedTuple):
     samples: NDArray[np.float32] | str  # or why there are none
 
 
+class Reached(NamedTuple):
+    """A heartbeat that says how much of the scan, or of the sound, is done."""
+
+    share: float
+
+
 class Ended(NamedTuple):
     cause: str | None = None  # why the video failed, if it did
 
 
-Message = Opened | Scanned | Frame | Sound | Ended
+Message = Opened | Scanned | Frame | Sound | Reached | Ended
 Send = Callable[[Message | None], None]  # None says only that the decoder is still at work
 
 
@@ -83,12 +89,12 @@ def decode(
     from ..video.sources import Renumbered, open_video
 
     _, path, start, end, boxes = request.entry
-    last_beat = time.monotonic()
+    last_beat, share = time.monotonic(), 0.0
 
     def beat() -> None:
         nonlocal last_beat
         if time.monotonic() - last_beat > 0.2:
-            send(None)
+            send(Reached(share) if share else None)
             last_beat = time.monotonic()
 
     def ask(message: Message) -> tuple[set[int], bool]:
@@ -110,7 +116,8 @@ def decode(
             try:
                 if scan:
                     scanner = Scanner(reader.times, reader.size)
-                    for picture in reader.walk():
+                    for scanned, picture in enumerate(reader.walk()):
+                        share = scanned / len(reader.numbers)
                         scanner.add(picture.thumbnail(*THUMBNAIL))
                         if picture.number in wanted:
                             send(Frame(picture.number, picture.rgb()))
@@ -127,6 +134,7 @@ def decode(
                     for number, piece in enumerate(in_pieces(reader.sound(rate), *hearing)):
                         send(Sound(hearing, number, (start or 0) + done / rate, piece))
                         done += len(piece)
+                        share = min(1, done / rate / max(reader.timeline.duration, 1))
             except VideoError as error:  # the frames are none the worse
                 send(Sound(hearing, 0, 0, str(error)))
 

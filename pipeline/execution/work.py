@@ -46,6 +46,7 @@ class Work:
         self.windows: dict[str, Windows] = {}
         self.runs: dict[str, Runs] = {}
         self.groups: dict[int, tuple[Group, ...]] = {}  # for each frame of the present pass
+        self.reached = 0.0  # the share of the scan, or of the sound, that the decoder has read
         self._selected: dict[str, Numbers] = {}
         self._saved, self._stored = saved, stored
         self._read: Arrays = {}  # from the store, for runs
@@ -156,9 +157,10 @@ class Work:
 
     @property
     def share_done(self) -> float:
-        """Of the frames that its stages have asked for so far."""
+        """Of the frames that its stages have asked for so far, and of the scan or the sound."""
         done = [rows.done for rows in list(self.gathered.values()) if isinstance(rows, Rows)]
-        return sum(int(each.sum()) for each in done) / max(1, sum(map(len, done)))
+        frames = sum(int(each.sum()) for each in done) / max(1, sum(map(len, done)))
+        return (frames + self.reached) / max(1, bool(done) + bool(self.reached))
 
     def awaits(self, stage: str, number: int) -> bool:
         """Whether a stage still has a use for a frame, or a piece of sound."""

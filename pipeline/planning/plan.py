@@ -39,8 +39,9 @@ class Shard(NamedTuple):
     total: int = 1
 
     def has(self, video_id: str) -> bool:
-        key = video_id.encode(errors="surrogateescape")
-        return self.total == 1 or zlib.crc32(key) % self.total == self.number
+        if self.total == 1:
+            return True
+        return zlib.crc32(video_id.encode(errors="surrogateescape")) % self.total == self.number
 
 
 @dataclass
