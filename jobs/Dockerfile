@@ -6,8 +6,13 @@ FROM python:3.14-slim
 # KubeRay's readiness probes call wget.
 RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -rf /var/lib/apt/lists/*
 
+ARG RAY=2.61.0
 COPY . /tmp/vidgraph
-RUN pip install --no-cache-dir /tmp/vidgraph 'ray[default]' && rm -rf /tmp/vidgraph
+RUN pip install --no-cache-dir /tmp/vidgraph "ray[default]==$RAY" && rm -rf /tmp/vidgraph
+
+# GKE mounts the node's driver here. NVIDIA's own runtime goes by the last variable instead.
+ENV PATH=$PATH:/usr/local/nvidia/bin LD_LIBRARY_PATH=/usr/local/nvidia/lib64:/usr/local/nvidia/lib \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility
 
 RUN useradd --create-home vidgraph
 USER vidgraph

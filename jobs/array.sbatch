@@ -1,10 +1,12 @@
 #!/usr/bin/env bash
 # A Slurm job array that writes one store, each task taking its own share of the corpus.
 #
-#   sbatch --array=0-31 --gpus-per-task=1 jobs/array.sbatch SOURCE -o STORE [extract options]
+#   job=$(sbatch --parsable --array=0-31 --gpus-per-task=1 jobs/array.sbatch SOURCE -o STORE [...])
+#   sbatch --dependency=afterok:$job --wrap 'vidgraph compact STORE'
 #
 # Submit from a shell in which `vidgraph` is on the PATH. Submit again, with an array of any size,
 # to do what is left. To repeat only some tasks of an array of 32: SHARDS=32 sbatch --array=3,7 ...
+# Bad videos do not fail a task: `vidgraph info STORE --failures` lists them.
 #SBATCH --job-name=vidgraph
 #SBATCH --ntasks=1
 #SBATCH --cpus-per-task=8
@@ -26,4 +28,4 @@ if [[ -z ${SHARDS:-} ]]; then
 fi
 
 # exec, so that Slurm's warning of the time limit reaches vidgraph, which commits and stops.
-exec vidgraph extract --shard "$task/$SHARDS" "$@"
+exec vidgraph extract --shard "$task/$SHARDS" --allow-failures "$@"

@@ -1,4 +1,5 @@
-# A KubeRay job. Build jobs/Dockerfile, then set the image, the bucket and the number of replicas.
+# A job for KubeRay 1.5.1 or later. Build jobs/Dockerfile, then set the image, the bucket and
+# maxReplicas.
 #
 #   kubectl create secret generic vidgraph-s3 \
 #     --from-literal=AWS_ACCESS_KEY_ID=... --from-literal=AWS_SECRET_ACCESS_KEY=...
@@ -8,12 +9,16 @@ kind: RayJob
 metadata:
   name: vidgraph
 spec:
-  entrypoint: vidgraph extract s3://BUCKET/videos -o s3://BUCKET/features.zarr --ray auto
+  # Bad videos do not fail the job. Without sh, the submitter's pod would run what follows &&.
+  entrypoint: >-
+    sh -c 'vidgraph extract s3://BUCKET/videos -o s3://BUCKET/features.zarr
+    --ray auto --device cuda --allow-failures && vidgraph compact s3://BUCKET/features.zarr'
   shutdownAfterJobFinishes: true
   backoffLimit: 2 # each retry does only what is missing
   rayClusterSpec:
-    rayVersion: "2.61.0"
-    authOptions:
+    rayVersion: "2.61.0" # the image's
+    enableInTreeAutoscaling: true
+    authOptions: # an older KubeRay does not know this; without it, any pod can use the cluster
       mode: token
     headGroupSpec:
       rayStartParams:
@@ -30,9 +35,9 @@ spec:
                 limits: { cpu: "2", memory: 8Gi }
     workerGroupSpecs:
       - groupName: gpu
-        replicas: 4 # pre-empted pods are replaced, and their successors are given work
+        replicas: 1 # more are asked for while work waits, and pre-empted pods are replaced
         minReplicas: 1
-        maxReplicas: 64
+        maxReplicas: 16
         rayStartParams: {}
         template:
           spec:

@@ -89,7 +89,9 @@ def settle(
 
 
 def _fold_files(folder: Folder, files: list[str]) -> None:
-    fold(folder, read_commits(folder, files)[0])
+    """One request brings all the small arrays of a commit. At most 256 MiB of them are held."""
+    for start in range(0, len(files), 256):
+        fold(folder, read_commits(folder, files[start : start + 256], keep=1 << 20)[0])
 
 
 def _await_fold(job: str) -> None:

@@ -51,5 +51,5 @@ def published_file(model: str) -> Path:
         named = [config.hf_hub_filename] if config.hf_hub_filename else []
         return hub_file(config.hf_hub_id, *TIMM_FILES, *named)
     if config is not None and isinstance(config.url, str) and config.url:
-        return url_file(config.url)
+        return url_file(config.url, has_checksum=False)  # timm does not vouch for its names
     raise ModelError(f"timm lists no weights for {model}. {HOW_TO_SUPPLY}")

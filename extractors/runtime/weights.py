@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 import os
 import pickle
 from argparse import Namespace
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
+from zipfile import BadZipFile, ZipFile
 
 from ..errors import ModelError
+from .downloads import Checksum, download
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
+
+log = logging.getLogger(__name__)
 
 HOW_TO_SUPPLY = "Download it elsewhere, and set `weights` to its path"
 TORCHVISION_URL = "https://download.pytorch.org/models/"
@@ -63,28 +70,52 @@ def hub_file(repo: str, *filenames: str) -> Path:
     raise ModelError(f"cannot get {filenames[0]} of {repo} from the hub ({cause}). {HOW_TO_SUPPLY}")
 
 
-def url_file(url: str) -> Path:
-    """A download, kept where torch.hub keeps its own, so that torchvision's copies are found."""
+def url_file(url: str, has_checksum: bool = True) -> Path:
+    """A download, kept where torch.hub keeps its own, so that torchvision's copies are found.
+
+    With `has_checksum`, hex digits at the end of the file's name are the start of its hash.
+    """
     caches = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"))
     home = Path(os.environ.get("TORCH_HOME", caches / "torch")).expanduser()
     path = home / "hub" / "checkpoints" / Path(urlsplit(url).path).name
-    if not path.is_file():
-        from torch.hub import download_url_to_file
-
-        partial = path.with_name(f"{path.name}.{os.getpid()}.download")
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            download_url_to_file(url, str(partial), progress=False)
-            partial.replace(path)
-        except OSError as error:
-            raise ModelError(f"cannot get {url} ({first_line(error)}). {HOW_TO_SUPPLY}") from error
+    checksum = Checksum.in_name(path.name) if has_checksum else None
+    try:
+        with suppress(FileNotFoundError):
+            if _is_sound(path, checksum, path.stat().st_ctime_ns):
+                return path
+            log.warning("%s is cut or damaged, and is downloaded again.", path)
+            path.replace(f"{path}.damaged")
+        download(url, path, checksum)
+    except OSError as error:
+        raise ModelError(f"cannot get {url} ({first_line(error)}). {HOW_TO_SUPPLY}") from error
     return path
 
 
+@cache
+def _is_sound(path: Path, checksum: Checksum | None, changed: int) -> bool:
+    """torch.hub keeps a download that was cut, so what is in its cache cannot be trusted."""
+    if checksum and checksum.fits(path):
+        return True
+    try:
+        with ZipFile(path) as archive:
+            is_whole = archive.testzip() is None
+    except BadZipFile:
+        with path.open("rb") as file:
+            return not checksum and file.read(2) not in (b"PK", b"")
+    if is_whole and checksum:  # somebody put it there, so it is not ours to overwrite
+        log.warning("Using %s, which is not the file that is published under that name.", path)
+    return is_whole
+
+
 def digest(path: str | Path) -> str:
-    """SHA-256 of a file, in hex."""
-    with local_file(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    """SHA-256 of a file, in hex. The hub's cache names large files by it, so those are checked."""
+    with (file := local_file(path)).open("rb") as opened:
+        found = hashlib.file_digest(opened, "sha256").hexdigest()
+    blob = file.parent / file.readlink() if file.is_symlink() else file
+    is_hubs = "snapshots" in file.parts and blob.parent.name == "blobs"
+    if is_hubs and len(blob.name) == len(found) and blob.name != found:
+        raise ModelError(f"{file} is damaged. Delete {blob.resolve()} to have it downloaded again")
+    return found
 
 
 def read_checkpoint(path: str | Path) -> dict[str, Tensor]:

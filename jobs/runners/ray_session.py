@@ -21,7 +21,7 @@ from ...extractors.runtime.cores import granted_cores
 from ...pipeline.errors import RecipeError
 from ..interrupts import handled
 
-# The versions whose source was read, and whose sockets were traced, for what this module relies on.
+# The versions whose source was read for what this module relies on.
 OLDEST, NEWEST = (2, 52), (2, 61)
 LONGEST_TMPDIR = 39  # Ray adds up to 68 bytes, and a socket's path may have 107
 

@@ -44,10 +44,11 @@ def write_commit(
 class Commit(Folder):
     """One file of the journal, read as the folder that its parts would lie in."""
 
-    def __init__(self, store: Folder, file: str) -> None:
+    def __init__(self, store: Folder, file: str, keep: int = 0) -> None:
+        """The first `keep` bytes are held in memory, for a caller that will read every array."""
         super().__init__(store.place(file))
         self.store, self.file = store, file
-        self._front = store.read_range(file, 0, FRONT)
+        self._front = store.read_range(file, 0, max(FRONT, keep))
         length, expected = (int.from_bytes(self._front[i : i + 4], "little") for i in (0, 4))
         header = self._bytes(8, min(length, 1 << 26))
         if not header or checksum(header) != expected:
@@ -59,7 +60,7 @@ class Commit(Folder):
         self.parts = [Part(self, path) for path in listed["parts"]]
         # Keep what opening a store reads, and none of the arrays beyond that.
         ends = (sum(at) for path, at in self._files.items() if METADATA in path or "/_" in path)
-        self._front = self._front[: max(ends)]
+        self._front = self._front[: max(keep, *ends)]
 
     def _bytes(self, offset: int, count: int) -> bytes:
         if offset + count <= len(self._front):
@@ -88,12 +89,14 @@ def commit_files(folder: Folder) -> list[str]:
     return [f"{JOURNAL}/{name}" for name in folder.names(JOURNAL) if COMMIT_NAME.fullmatch(name)]
 
 
-def read_commits(folder: Folder, files: list[str]) -> tuple[list[Commit], dict[str, DamageError]]:
+def read_commits(
+    folder: Folder, files: list[str], keep: int = 0
+) -> tuple[list[Commit], dict[str, DamageError]]:
     """Those that are sound, and the damaged ones by path. Any that are gone have been folded."""
 
     def load(file: str) -> Commit | DamageError | None:
         try:
-            return Commit(folder, file)
+            return Commit(folder, file, keep)
         except FileNotFoundError:
             return None
         except DamageError as error:

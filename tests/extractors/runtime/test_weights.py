@@ -15,7 +15,6 @@ from vidgraph.extractors.runtime.weights import (
     digest,
     load_exactly,
     read_checkpoint,
-    url_file,
 )
 
 STATE = {"weight": torch.ones(2, 3), "bias": torch.zeros(2)}
@@ -72,16 +71,17 @@ def test_a_misfit_is_an_error(state, cause):
         load_exactly(nn.Linear(3, 2), state, "a.pth")
 
 
-def test_a_download_is_kept_and_a_failed_one_says_what_to_do(tmp_path, monkeypatch):
-    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "cache"))
-    source = tmp_path / "net.pth"
-    with pytest.raises(ModelError, match="`weights` setting"):
-        url_file(source.as_uri())
-    source.write_bytes(b"weights")
-    path = url_file(source.as_uri())
-    source.unlink()
-    assert url_file(source.as_uri()).read_bytes() == b"weights"
-    assert list(path.parent.iterdir()) == [path]
+def test_a_damaged_file_in_the_hubs_cache_is_named(tmp_path):
+    blob = tmp_path / "blobs" / hashlib.sha256(b"weights").hexdigest()
+    link = tmp_path / "snapshots" / "main" / "model.safetensors"
+    for file in blob, link:
+        file.parent.mkdir(parents=True)
+    link.symlink_to(f"../../blobs/{blob.name}")
+    blob.write_bytes(b"weights")
+    assert digest(link) == blob.name
+    blob.write_bytes(b"weighty")
+    with pytest.raises(ModelError, match=f"Delete {blob}"):
+        digest(link)
 
 
 def test_cached_weights_are_found_without_torch_or_the_network(monkeypatch):
