@@ -10,6 +10,7 @@ import torch
 import transformers
 from safetensors.torch import save_file
 from torch import nn
+from torchvision.models.detection import FasterRCNN_ResNet50_FPN_Weights
 
 from examples.world.clips import write_video
 from vidgraph.extractors.optimize.dead_leaves import dead_leaves
@@ -43,13 +44,28 @@ def seeded_network(model: str, folder: Path) -> str:
     return file
 
 
-def seeded_workload(folder: Path, device: str, frames: int, size: int) -> Workload:
-    """Write the weights into `folder`."""
+def seeded_workload(
+    folder: Path, device: str, frames: int, size: int, sure: bool = False
+) -> Workload:
+    """Write the weights into `folder`. A `sure` detector has scores high enough to start tracks."""
     weights, detector = seeded_network("resnet50", folder), str(folder / "detr")
     backbone = transformers.TimmBackboneConfig(backbone="resnet50", out_indices=[1, 2, 3, 4])
-    config = transformers.DetrConfig(backbone_config=backbone, num_labels=91, init_std=0.05)
-    like_trained(transformers.DetrForObjectDetection(config)).save_pretrained(detector)
+    labels = dict(enumerate(FasterRCNN_ResNet50_FPN_Weights.COCO_V1.meta["categories"]))
+    config = transformers.DetrConfig(backbone_config=backbone, id2label=labels, init_std=0.05)
+    model = like_trained(transformers.DetrForObjectDetection(config))
+    if sure:
+        model.class_labels_classifier.weight.data *= 8
+    model.save_pretrained(detector)
     return Workload(device, frames, size, detector, network_weights=weights)
+
+
+def seeded_checker(folder: Path) -> str:
+    """Write a ViT-B/16 with ImageNet's class names into `folder`."""
+    names = map(timm.data.ImageNetInfo().index_to_description, range(1000))
+    config = transformers.ViTConfig(id2label=dict(enumerate(names)))
+    for part in transformers.ViTForImageClassification(config), transformers.ViTImageProcessor():
+        part.save_pretrained(folder)
+    return str(folder)
 
 
 def write_pan(path: Path, height: int, width: int, count: int) -> None:
