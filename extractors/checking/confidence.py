@@ -37,9 +37,9 @@ class Weights(NamedTuple):
 
 # Rounded from a fit to model-labelled tracks of even-numbered MSR-VTT clips; see docs/tracks.md.
 PERSON = Weights(2.4, 1.2, 0.7, 0.015, 0.9, 0.1, 2)
-PLAIN = Weights(-0.4, 0.6, 0.9, 0.005, 0, 0.05, 0)  # a classifier sees it if it is there
-OVERLOOKED = Weights(1.2, 0.6, 0.25, 0.02, 0.3, 0.05, 3)  # often behind or in something bolder
-SUGGESTED = Weights(-0.4, 0.8, 0.6, 0.02, 0, 0, 0)  # ImageNet knows only what it is seen with
+PLAIN = Weights(-0.1, 0.6, 0.9, 0.005, 0, 0.03, 0)  # a classifier sees it if it is there
+OVERLOOKED = Weights(1.5, 0.6, 0.25, 0.02, 0.3, 0.05, 3)  # often behind or in something bolder
+SUGGESTED = Weights(0.1, 0.8, 0.6, 0.02, 0, 0, 0)  # ImageNet knows only what it is seen with
 UNKNOWN = Weights(1.0, 0.6, 0, 1, 0, 0, 0)  # no label of COCO's, and not checked
 
 _OVERLOOKED = {
@@ -53,6 +53,7 @@ _KIN = (  # what a detector takes one for another
 )
 _TYPICAL, _SUREST = 0.982, 0.9995  # scores of a best box
 _PHOTOGRAPH = 2.0  # log-odds: detectors learn from photographs, and err far less on one
+_COMPANY = 0.3  # of the checker's best score for a label, which all its tracks get at least
 _CONVINCED = 0.7  # the checker's score at which its own label may replace the detector's
 _SECOND_GUESS = 0.95  # what the detector's score counts as for that label
 
@@ -77,10 +78,12 @@ def judge(
     said = verdicts.scores if verdicts else np.full(ids.shape, UNCHECKED)
     own = np.where(seen.labels == np.r_[labels, -1][ids], ids, -1)
     scores = mean_scores(said, own, len(labels))
-    # One of a flock that got no crop is probably what the others are.
-    checked = scores >= 0
-    for label in np.unique(labels[checked]):
-        scores[~checked & (labels == label)] = np.median(scores[checked & (labels == label)])
+    # One of a flock that got no crop, or a poor one, is probably what the others are.
+    for label in np.unique(labels[scores >= 0]):
+        flock = scores[labels == label]
+        flock[flock < 0] = np.median(flock[flock >= 0])
+        is_person = weights_of(names[label]) is PERSON  # they are everywhere, so it says nothing
+        scores[labels == label] = flock if is_person else flock.clip(_COMPANY * flock.max())
     bonus = _PHOTOGRAPH * (seen.numbers.max() == 0)
     final, chances = labels.astype(np.int32), np.ones(len(labels), np.float32)
     known = np.ones(len(labels), bool)

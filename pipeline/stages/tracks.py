@@ -31,7 +31,7 @@ class TracksSettings(Settings):
     keep_score: float = Field(0.5, ge=0, le=1)  # and holds none below this
     max_gap: float = Field(3.0, ge=0)  # seconds for which it may go unseen
     check: bool = True  # whether the `check` stage has a say
-    min_confidence: float = Field(0.6, ge=0, le=1)  # if so, less likely tracks are dropped
+    min_confidence: float = Field(0.5, ge=0, le=1)  # if so, less likely tracks are dropped
 
 
 class TracksStage(DerivedStage):
