@@ -11,6 +11,7 @@ SCALES = {
     "grounded": (0.2, 0.25),  # Grounding DINO, OmDet
     "contrastive": (0.08, 0.1),  # OWL-ViT, OWLv2
 }
+_NEARLY_CERTAIN = 1 - 1e-6  # a score that rounded to 1 would be taken for ground truth
 
 
 def log_odds(chances: ArrayLike) -> NDArray:
@@ -29,4 +30,5 @@ def rescaled(scores: NDArray, scale: str) -> NDArray:
         return scores
     (low, high), (new_low, new_high) = log_odds(SCALES[scale]), log_odds(SCALES["softmax"])
     moved = chance_of(new_low + (log_odds(scores) - low) * (new_high - new_low) / (high - low))
+    moved = moved.clip(max=_NEARLY_CERTAIN)
     return np.where((scores > 0) & (scores < 1), moved, scores).astype(scores.dtype)

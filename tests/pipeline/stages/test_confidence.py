@@ -64,6 +64,11 @@ def test_a_detector_with_low_scores_gets_tracks_and_none_from_its_noise(scale, s
     assert outcome(checked(things, score / 2), vocabulary) == [None] * 3
 
 
+def test_a_high_score_on_a_low_scale_is_not_taken_for_ground_truth():
+    arrays = checked([("dog", 0, "bird", 0.95)], 0.9)
+    assert outcome(arrays, NAMES | {"scale": ["contrastive"]}, min_confidence=0.99) == [None]
+
+
 @pytest.mark.parametrize("label", LABELS[:5])
 def test_more_evidence_never_lowers_a_confidence(label):
     def chance(score, seen, frames):
