@@ -68,18 +68,19 @@ class _Video:
             "end_time": time[last],
         }
 
-    def _object(self, t: NDArray[Any], slot: NDArray[Any], prefix: str = "") -> Columns:
+    def _object(self, t: NDArray[Any], slot: NDArray[Any]) -> Columns:
         tracked = "tracks/ids" in self._record
         track = self["tracks/ids"][t, slot] if tracked else np.full(len(t), -1, np.int32)
-        return {
-            f"{prefix}slot": slot,
-            f"{prefix}track": pa.array(track, mask=track < 0),
-            f"{prefix}label": self._labels.take(self["objects/labels"][t, slot]),
-        }
+        label = self._labels.take(self["objects/labels"][t, slot])
+        return {"slot": slot, "track": pa.array(track, mask=track < 0), "label": label}
 
     def _track(self, track: NDArray[Any], prefix: str = "") -> Columns:
         label = self._labels.take(self["tracks/labels"][track])
         return {f"{prefix}track": track, f"{prefix}label": label}
+
+    def _tracked(self, t: NDArray[Any], slot: NDArray[Any], prefix: str) -> Columns:
+        """With its track's label, which may not be the box's."""
+        return {f"{prefix}slot": slot} | self._track(self["tracks/ids"][t, slot], prefix)
 
     def detections(self) -> Columns:
         t, slot = np.nonzero(self["objects/valid"])
@@ -94,24 +95,30 @@ class _Video:
         last = len(ids) - 1 - np.unique(ids[::-1], return_index=True)[1]
         score = np.bincount(ids, self["objects/scores"][t, slot])[track] / count
         period = self._period(t[first], t[last])
-        return self._track(track) | period | {"detections": count, "score": score}
+        scored = "tracks/scores" in self._record
+        chance = self["tracks/scores"][track] if scored else pa.nulls(len(track), pa.float32())
+        numbers = {"detections": count, "score": score, "confidence": chance}
+        return self._track(track) | period | numbers
 
     def relations(self) -> Columns:
         t, subject, predicate, object = self["graph/edges"].T
         return {
             **self._moment(t),
-            **self._object(t, subject, "subject_"),
+            **self._tracked(t, subject, "subject_"),
             "predicate": self._predicates.take(predicate),
-            **self._object(t, object, "object_"),
+            **self._tracked(t, object, "object_"),
             "score": self["graph/scores"],
         }
 
     def spans(self) -> Columns:
         subject, predicate, object, first, last = self["graph/spans"].T
+        start, end = np.reshape(
+            [(span.start, span.end) for span in self._record.spans()], (-1, 2)
+        ).T
         return {
             **self._track(subject, "subject_"),
             "predicate": self._predicates.take(predicate),
             **self._track(object, "object_"),
-            **self._period(first, last),
+            **self._period(first, last) | {"start_time": start, "end_time": end},
             "score": self["graph/span_scores"],
         }

@@ -200,6 +200,8 @@ def test_parquet_tables_agree_with_the_store(store, out):
         for table in (relations, spans)
     ]
     assert triples[0] == triples[1] != set()
+    times = [(span.start, span.end) for span in vidgraph.open(store)["007"].spans()]
+    assert [(row["start_time"], row["end_time"]) for row in spans] == times
 
 
 def test_a_video_in_which_nothing_was_found_is_exported(store, out):
