@@ -5,6 +5,7 @@ import pytest
 import timm
 import torch
 import torchvision
+import transformers
 from PIL import Image
 from torch.nn import functional as F
 
@@ -104,3 +105,19 @@ def test_a_model_that_half_precision_spoils_runs_in_float32(monkeypatch, caplog)
     ours, frames = network(precision="auto"), real_frames()[:1]
     assert "runs in float32" in caplog.text
     torch.testing.assert_close(ours(frames), network()(frames), rtol=0.02, atol=0.02)
+
+
+@pytest.mark.parametrize(
+    "model", ["facebook/dinov2-small", "microsoft/resnet-50", "google/vit-base-patch16-224"]
+)
+@torch.no_grad()
+def test_a_published_backbone_of_transformers_gives_its_pooled_output(model):
+    frames, device = real_frames(count=1), Device.choose("cpu", "float32", optimize=False)
+    inputs = transformers.AutoImageProcessor.from_pretrained(model)(
+        list(frames.numpy()), return_tensors="pt"
+    )
+    outputs = transformers.AutoModel.from_pretrained(model)(**inputs)
+    # This classifier's checkpoint has no pooling layer, so stock's is random.
+    expected = outputs.last_hidden_state[:, 0] if "vit" in model else outputs.pooler_output
+    found = load_backbone(model, None, device)(frames)
+    torch.testing.assert_close(found, expected.flatten(1), atol=1e-3, rtol=1e-3)
