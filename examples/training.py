@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from safetensors.torch import load_model, save_model
@@ -18,14 +18,12 @@ from .annotations import Row
 from .options import Options, Scores
 from .samples import Batch, Samples
 
-M = TypeVar("M", bound=nn.Module)
-
 SAVE_EVERY = 1000  # steps
 WARM_UP = 0.05  # of the steps
 PRETRAINED_RATE = 0.2  # of the learning rate, so that the text encoder keeps what it knows
 
 
-def build(kind: Callable[..., M], options: Options, **arguments: Any) -> M:
+def build[M: nn.Module](kind: Callable[..., M], options: Options, **arguments: Any) -> M:
     """A new model, or the one saved in `options.load`, whose arguments then replace these."""
     torch.manual_seed(options.seed)
     if options.load:

@@ -8,14 +8,12 @@ import os
 import time
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
 import requests
 import urllib3
 from requests.adapters import HTTPAdapter
-
-T = TypeVar("T")
 
 PAUSES = (0.25, 0.5, 1, 2, 4)  # seconds before each further try
 _LONGEST_PAUSE = 60  # that a server may ask for
@@ -76,7 +74,7 @@ def _checked(response: requests.Response) -> requests.Response:
     raise (FileNotFoundError if status in (404, 410) else OSError)(cause)
 
 
-def _retried(url: str, attempt: Callable[[], T], beat: Callable[[], object]) -> T:
+def _retried[T](url: str, attempt: Callable[[], T], beat: Callable[[], object]) -> T:
     """A host that is down must not cost each of a million rows its pauses."""
     host, tries = urlsplit(url).netloc, 0
     while True:

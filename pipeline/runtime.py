@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ..extractors.runtime.device import Device
 
 Vocabulary = Mapping[str, list[str]]  # "labels" and "predicates", as the store has them
-T = TypeVar("T")
 
 
 class Runtime:
@@ -34,7 +33,7 @@ class Runtime:
 
         return self.shared(("device", precision), choose)
 
-    def shared(self, key: Hashable, load: Callable[[], T]) -> T:
+    def shared[T](self, key: Hashable, load: Callable[[], T]) -> T:
         """Load a network once, however many stages ask for it."""
         if key not in self._loaded:
             self._loaded[key] = load()

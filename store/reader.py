@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import compress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-T = TypeVar("T")
 _ATTEMPTS = 5  # each lost only to a compaction that finished during the one before
 
 
@@ -61,7 +60,7 @@ class Store(Displayed, Mapping[str, "Record"]):
             self.snapshot.catalogue.stages = stale.catalogue.stages
         return self.snapshot
 
-    def consult(self, question: Callable[[Snapshot], T]) -> T:
+    def consult[T](self, question: Callable[[Snapshot], T]) -> T:
         """Ask the snapshot, and ask a new one if compaction removes a part meanwhile."""
         for _ in range(_ATTEMPTS):
             snapshot = self.snapshot
@@ -127,7 +126,7 @@ class Store(Displayed, Mapping[str, "Record"]):
             raise NotFoundError(message, id, lambda: [] if cause else self.ids)
         return record
 
-    def get(self, id: object, default: T = None) -> Record | T:  # type: ignore[assignment]
+    def get[T](self, id: object, default: T = None) -> Record | T:  # type: ignore[assignment]
         snapshot = self.snapshot
         video = snapshot.find(id) if isinstance(id, str) else -1
         has_results = video >= 0 and snapshot.videos.digest[video] != EMPTY
@@ -201,7 +200,7 @@ class Record(Displayed, Mapping[str, NDArray[Any]]):
                 self._visit(name, lambda part, _: part.confirm())
         return {}
 
-    def _visit(self, stage: str, action: Callable[[Part, int], T]) -> T:
+    def _visit[T](self, stage: str, action: Callable[[Part, int], T]) -> T:
         """Act on the stage's row, following it if compaction has moved it."""
         snapshot, video = self._snapshot, self._video
         for _ in range(_ATTEMPTS):

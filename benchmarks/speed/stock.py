@@ -7,7 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import av
 import numpy as np
@@ -24,7 +24,6 @@ from vidgraph.extractors.runtime.timm_files import timm_file
 
 from ..report import seconds
 
-T = TypeVar("T")
 Frames = NDArray[np.uint8]
 SLOTS, CLIP = 20, 4
 
@@ -41,7 +40,7 @@ class Workload:
     network_weights: str | None = None
 
 
-def in_fresh_process(fn: Callable[..., T], *arguments: Any) -> T:
+def in_fresh_process[T](fn: Callable[..., T], *arguments: Any) -> T:
     """Our allocator settings last as long as a process, and would speed up whatever else it ran."""
     with ProcessPoolExecutor(
         1, multiprocessing.get_context("spawn"), torch.set_num_threads, (usable_cores(),)

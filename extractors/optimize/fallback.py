@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -13,13 +12,12 @@ from ..runtime.device import Device
 
 log = logging.getLogger(__name__)
 
-Network = TypeVar("Network")
 
 EXACT = 0.9999  # the least cosine with the stock network's outputs, in float32
 ROUNDED = 0.97  # and in fewer bits
 
 
-def fastest(
+def fastest[Network](
     name: str,
     device: Device,
     build: Callable[[Device], Network],

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,8 +20,6 @@ from torch import dtype as TorchDtype
 from ..errors import ModelError
 from .cards import find_device
 from .cores import usable_cores
-
-Result = TypeVar("Result", Tensor, dict[str, Tensor])
 
 # Calls in parallel on a CPU. Each holds a frame's activations; further cores share them.
 MAX_CALLS = {torch.bfloat16: 4, torch.float32: 2}
@@ -125,7 +123,9 @@ class Device:
         numbers = str(self.dtype).removeprefix("torch.")
         return f"{self.torch}{card} in {numbers}{' and int8' * (self.precision == 'int8')}"
 
-    def map(self, fn: Callable[..., Result], *batches: Tensor, light: bool = False) -> Result:
+    def map[Result: (Tensor, dict[str, Tensor])](
+        self, fn: Callable[..., Result], *batches: Tensor, light: bool = False
+    ) -> Result:
         """`fn(*batches)` in inference mode, run on slices of the first axis and joined again.
 
         `fn` returns a tensor or a dict of tensors. On a CPU it gets `together` frames or one, on
@@ -185,7 +185,9 @@ def _pool(count: int) -> ThreadPoolExecutor:
     return _pools.setdefault(count, ThreadPoolExecutor(count, thread_name_prefix="inference"))
 
 
-def _run_in_pool(fn: Callable[..., Result], arguments: Sequence[Tensor], threads: int) -> Result:
+def _run_in_pool[Result: (Tensor, dict[str, Tensor])](
+    fn: Callable[..., Result], arguments: Sequence[Tensor], threads: int
+) -> Result:
     # Setting the count empties oneDNN's cache of kernels, so do it only on a change.
     if getattr(_thread, "threads", None) != threads:
         torch.get_num_threads()  # torch's own first-use set-up would undo the next line
@@ -195,7 +197,7 @@ def _run_in_pool(fn: Callable[..., Result], arguments: Sequence[Tensor], threads
         return fn(*arguments)
 
 
-def _join(parts: list[Result], count: int) -> Result:
+def _join[Result: (Tensor, dict[str, Tensor])](parts: list[Result], count: int) -> Result:
     def joined(tensors: list[Any]) -> Tensor:
         return (torch.cat(tensors) if len(tensors) > 1 else tensors[0])[:count]
 

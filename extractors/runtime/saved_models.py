@@ -87,6 +87,11 @@ def described_model(
     configs = (OPEN_CLIP, "config.json") if may_be_open_clip else ("config.json",)
     if not (folder := Path(name).expanduser()).is_dir():
         cached = cached_hub_file(name, configs)
+        # timm caches its own config alone, from a repository that may have OpenCLIP's too.
+        if cached and may_be_open_clip and cached.name != OPEN_CLIP:
+            cached = (
+                cached if "model_type" in SavedModel(name, setting, cached.parent).config else None
+            )
         folder = cached.parent if cached else _download(name, setting, _DESCRIPTIONS)
     found = [config for config in configs if (folder / config).is_file()]
     if not found:
@@ -127,10 +132,16 @@ def saved_model(
 
 def _download(name: str, setting: str, patterns: list[str], commit: str | None = None) -> Path:
     from huggingface_hub import snapshot_download
+    from tqdm import tqdm
 
+    class Hidden(tqdm):
+        def __init__(self, *given: Any, **options: Any) -> None:
+            super().__init__(*given, **options | {"disable": True})
+
+    bar: Any = Hidden if patterns is _DESCRIPTIONS else None
     try:
         folder = snapshot_download(
-            name, revision=commit, allow_patterns=patterns, ignore_patterns="*/*"
+            name, revision=commit, allow_patterns=patterns, ignore_patterns="*/*", tqdm_class=bar
         )
     except Exception as error:  # the hub client passes on its HTTP library's own errors
         raise ModelError(

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import Any, NamedTuple, get_args
 
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
@@ -24,7 +24,6 @@ from .kinds import implied_kind, kind_name, kind_of
 
 Stages = dict[str, Stage]  # by name, each after those that it needs
 RecipeSource = str | PathLike[str] | Mapping[str, Any]  # a name, a TOML file, or its tables
-S = TypeVar("S", bound=Settings)
 
 BUILT_IN = Path(__file__).parents[2] / "manifests" / "recipes"
 OPTIONS = "precision", "optimize"  # keys of a recipe that are not tables
@@ -240,7 +239,7 @@ def _build(name: str, table: Any, precision: Precision, frames: FramesSettings) 
     return stage
 
 
-def _validate(schema: type[S], name: str, table: Any) -> S:
+def _validate[S: Settings](schema: type[S], name: str, table: Any) -> S:
     try:
         return schema.model_validate(table)
     except ValidationError as error:

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 from ..errors import StoreError
 from ..format.files import TEMPORARY, Url
@@ -19,7 +19,6 @@ from ..format.spec import StageSpec
 from ..reader import Store
 from .names import file_name
 
-T = TypeVar("T")
 _LEDGER = ".vidgraph-export-"  # + format: what was exported, then each file that we wrote
 _OPTIONS = "_options"  # in the ledger's first line, beside a digest of each stage
 
@@ -78,7 +77,7 @@ class Output:
         """As `path`, for a file that holds many videos."""
         return self.path(f"{stem}_{self.split}{extension}" if self.split else stem + extension)
 
-    def alias(self, id: str, name: T) -> T:
+    def alias[T](self, id: str, name: T) -> T:
         """Note that a video goes by `name`, for the map that is written beside the export."""
         if str(name) != id:
             self._renamed[id] = name

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import wraps
 from pathlib import Path
-from typing import IO, Any, TypeVar, cast
+from typing import IO, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,16 +20,13 @@ from ..errors import OutageError, StoreError
 from .outages import may_pass, persist
 
 Bytes = NDArray[np.uint8]
-T = TypeVar("T")
-R = TypeVar("R")
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 TEMPORARY = ".vidgraph-writing-"
 DEBRIS_SECONDS = 3600  # after which what is still unfinished is taken for a killed writer's
 BLOCK = 16 << 20  # the most that one transfer copies
 
 
-def repeatable(method: Method) -> Method:
+def repeatable[Method: Callable[..., Any]](method: Method) -> Method:
     @wraps(method)
     def patient(folder: Folder, *arguments: Any, **options: Any) -> Any:
         return persist(folder.address, lambda: method(folder, *arguments, **options))
@@ -210,7 +207,9 @@ class Folder:
         """Drop and count the unfinished uploads of that age, whose pieces S3 would charge for."""
         return 0
 
-    def map(self, function: Callable[[T], R], items: Sequence[T], threads: int = 1) -> list[R]:
+    def map[T, R](
+        self, function: Callable[[T], R], items: Sequence[T], threads: int = 1
+    ) -> list[R]:
         """Apply a function that reads files: many at once, where each waits on the network."""
         if (threads := min(max(threads, self.requests), len(items))) < 2:
             return [function(item) for item in items]

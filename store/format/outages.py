@@ -12,12 +12,10 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 from ..errors import OutageError
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 PATIENCE_SECONDS = 900
 LONGEST_PAUSE = 15
@@ -58,7 +56,7 @@ def riding_out(address: str, stop: Sequence[object] = ()) -> Iterator[None]:
         _runs.pop(run, None)
 
 
-def persist(address: str, action: Callable[[], T]) -> T:
+def persist[T](address: str, action: Callable[[], T]) -> T:
     """Call `action`, which must be safe to repeat, until it raises no OutageError."""
     failures, began = 0, 0.0
     while True:

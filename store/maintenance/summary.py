@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from ..format.parts import VIDEOS, Part
 from ..format.snapshot import Snapshot
 from ..format.spec import FRAMES, Source
 from ..reader import Record, Store
-
-T = TypeVar("T")
 
 COUNTED_VIDEOS = 10_000  # beyond this, how many videos have each stage is estimated
 READ_VIDEOS, READ_FRAMES = 300, 50_000  # the most that is read for labels and relations
@@ -123,7 +121,7 @@ def _survey(store: Store, sample: Snapshot) -> dict[int, Contents]:
     return dict(zip(videos, sample.folder.map(contents_of, records), strict=False))
 
 
-def commonest(videos: Iterable[Iterable[T]]) -> list[tuple[T, int]]:
+def commonest[T](videos: Iterable[Iterable[T]]) -> list[tuple[T, int]]:
     """Each label or relation with the number of videos that have it, the commonest first."""
     counts = Counter(item for items in videos for item in set(items))
     return sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))

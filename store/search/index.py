@@ -1,7 +1,7 @@
 """What a search keeps in memory of one stage: a summary of each of its parts."""
 
 from collections.abc import Iterator
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 from ..format.parts import Ints, Part
 from ..format.snapshot import Chosen, Snapshot, rows_by_part
 
-Summary = TypeVar("Summary")
 BLOCK_BYTES = 16 << 20
 
 
-class Index(Generic[Summary]):
+class Index[Summary]:
     """Parts never change, so a store that has grown costs only the reading of its new ones."""
 
     def __init__(self) -> None:
