@@ -21,6 +21,15 @@ FPS = 25
 SIZE = (320, 240)
 FIRST_SEED = 1000  # thresholds were chosen on seeds below 100
 EFFECTS = ("flash", "pan", "shake", "repeats", "low rate", "letterbox", "dim grey")
+# The fewest and the most frames that each kind of join overlaps its shots by.
+JOINS = {
+    "cut": (0, 0),
+    "close cuts": (0, 0),
+    "dissolve": (6, 30),
+    "long dissolve": (31, 75),
+    "fade": (6, 30),
+    "wipe": (6, 40),
+}
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,17 @@ def read_clip(path: Path, limit: int = 300) -> Frames:
 
 def single_shots(data: Path) -> list[Frames]:
     return [read_clip(path) for path, label in labels(data).items() if not label["cuts"]]
+
+
+def davis(data: Path) -> list[Path]:
+    """Its 50 shots, each a folder of frames."""
+    return sorted((data / "davis" / "JPEGImages" / "480p").iterdir())
+
+
+def moving_shots(data: Path) -> list[Frames]:
+    """Every second shot of DAVIS, played to and fro for 8 s. Thresholds come from the others."""
+    clips = map(read_clip, davis(data)[1::2])
+    return [np.concatenate([clip, clip[-2:0:-1]] * 5)[: 8 * FPS] for clip in clips]
 
 
 def save(frames: Frames, path: Path) -> Path:
@@ -90,20 +110,49 @@ def disturb(frames: Frames, effect: str, rng: np.random.Generator) -> Frames:
     raise ValueError(f"Unknown effect {effect!r}; choose from {EFFECTS}")
 
 
+def wipe_order(height: int, width: int, rng: np.random.Generator) -> NDArray[np.float64]:
+    """(H, W): when a wipe of a random shape reaches each pixel, from 0 to 1."""
+    y, x = np.meshgrid(np.linspace(-1, 1, height), np.linspace(-1, 1, width), indexing="ij")
+    bars = [x, x, y, x + y, x - y]
+    doors_and_irises = [abs(x), abs(y), np.hypot(x * width, y * height), np.maximum(abs(x), abs(y))]
+    shapes = [*bars, *doors_and_irises, np.arctan2(x, y)]
+    order = shapes[rng.integers(len(shapes))] * rng.choice([-1, 1])
+    return (order - order.min()) / np.ptp(order)
+
+
+def blend(old: Frames, new: Frames, join: str, rng: np.random.Generator) -> Frames:
+    """The frames in which two shots overlap."""
+    share = np.linspace(0, 1, len(old) + 2, dtype=np.float32)[1:-1, None, None, None]
+    if join == "wipe":
+        soft = rng.choice([0.01, 0.15])
+        order = wipe_order(*old.shape[1:3], rng).astype(np.float32)[..., None]
+        share = ((share * (1 + soft) - order) / soft).clip(0, 1).astype(np.float32)
+    rest = 1 - share
+    if join == "fade":  # through black
+        rest, share = (2.2 * rest - 1.2).clip(0), (2.2 * share - 1.2).clip(0)
+    return (rest * old + share * new).round().astype(np.uint8)
+
+
 def splice(
     clips: Sequence[Frames],
     seed: int,
     shots: int = 8,
     effects: Sequence[str] = (),
-    joins: Sequence[str] = ("cut",),
+    join: str = "cut",
 ) -> Edit:
-    """Excerpts of different clips, 1 to 8 s long where the clip allows, one after another."""
+    """Excerpts of different clips, 1 to 8 s long where the clip allows, one after another.
+
+    With "close cuts", every second excerpt lasts two to four frames.
+    """
     rng = np.random.default_rng(seed)
+    shortest, longest = JOINS[join]
     pieces, spans = [clips[0][:0]], []
-    for choice in rng.permutation(len(clips))[:shots]:
-        clip, join = clips[choice], rng.choice(joins)
-        overlap = 0 if join == "cut" or len(pieces) == 1 else int(rng.integers(6, 31))
-        length = min(len(clip), int(FPS * 8 ** rng.random()) + (0 if joins == ("cut",) else 60))
+    for place, choice in enumerate(rng.permutation(len(clips))[:shots]):
+        clip = clips[choice]
+        overlap = int(rng.integers(shortest, longest + 1)) if place and longest else 0
+        length = min(len(clip), int(FPS * 8 ** rng.random()) + 2 * longest)
+        if join == "close cuts" and place % 2:
+            length = rng.choice([2, 2, 3, 4])
         first = rng.integers(len(clip) - length + 1)
         shot = clip[first : first + length]
         if effects:
@@ -112,10 +161,5 @@ def splice(
             spans.append((length_so_far - overlap, length_so_far))
         last = pieces.pop()
         kept = len(last) - overlap
-        new = np.linspace(0, 1, overlap + 2, dtype=np.float32)[1:-1, None, None, None]
-        old = 1 - new
-        if join == "fade":  # through black
-            old, new = (2.2 * old - 1.2).clip(0), (2.2 * new - 1.2).clip(0)
-        blend = (old * last[kept:] + new * shot[:overlap]).round().astype(np.uint8)
-        pieces += [last[:kept], blend, shot[overlap:]]
+        pieces += [last[:kept], blend(last[kept:], shot[:overlap], join, rng), shot[overlap:]]
     return Edit(np.concatenate(pieces), spans)

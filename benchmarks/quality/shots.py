@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,13 +17,15 @@ from ..speed.scan import scan_file
 from .edits import (
     EFFECTS,
     FIRST_SEED,
+    JOINS,
     SIZE,
     Frames,
     crop,
+    davis,
     labels,
+    moving_shots,
     read_clip,
     save,
-    single_shots,
     splice,
 )
 
@@ -65,26 +68,35 @@ def _row(work: str, tallies: list[list[list[int]]]) -> Row:
     )
 
 
-def _boundaries(data: Path, scratch: Path) -> Iterator[Row]:
-    clips, seeds = single_shots(data), iter(range(FIRST_SEED, 2 * FIRST_SEED))
+def _broadcasts(data: Path) -> Iterator[Row]:
+    found = json.loads((data / "transitions" / "labels.json").read_text())
+    tallies = {name: _compare(data / "transitions" / name, joins) for name, joins in found.items()}
+    for name, each in tallies.items():
+        yield _row(f"Cuts and gradual transitions in {name}", [each])
+    yield _row("Cuts and gradual transitions in both broadcasts", list(tallies.values()))
 
-    def edited(effects: Sequence[str] = (), join: str = "cut") -> list[list[int]]:
-        edit = splice(clips, next(seeds), len(clips), effects, (join,))
-        return _compare(save(edit.frames, scratch / "edit.mp4"), edit.joins)
 
+def _real(data: Path) -> Iterator[Row]:
     real = [
         _compare(path, [(cut, cut) for cut in label["cuts"]], label.get("optional", ()))
         for path, label in labels(data).items()
     ]
     yield _row("Cuts in real videos", real)
-    plain = [edited() for _ in range(6)]
-    yield _row("Spliced cuts", plain)
-    disturbed = {effect: [edited([effect]) for _ in range(2)] for effect in EFFECTS}
-    for effect, tallies in disturbed.items():
-        yield _row(f"Spliced cuts, every shot with: {effect}", tallies)
-    yield _row("All hard cuts", real + plain + [t for ts in disturbed.values() for t in ts])
-    for join in ("dissolve", "fade"):
-        yield _row(f"Spliced {join}s", [edited(join=join) for _ in range(3)])
+    split = [shot.name for shot in davis(data) if len(scan_file(shot).starts) > 1]
+    yield Row("Shots of DAVIS that are split", str(len(split)), "", ", ".join(split))
+
+
+def _spliced(data: Path, scratch: Path) -> Iterator[Row]:
+    clips, seeds = moving_shots(data), iter(range(FIRST_SEED, 2 * FIRST_SEED))
+
+    def edited(effects: Sequence[str] = (), join: str = "cut") -> list[list[list[int]]]:
+        edit = splice(clips, next(seeds), len(clips), effects, join)
+        return [_compare(save(edit.frames, scratch / "edit.mp4"), edit.joins)]
+
+    for join in JOINS:
+        yield _row(f"Spliced from moving shots: {join}", edited(join=join))
+    for effect in EFFECTS:
+        yield _row(f"Spliced cuts, every shot with: {effect}", edited([effect]))
 
 
 def _corner_error(path: Path, truth: Sequence[float]) -> float:
@@ -126,7 +138,9 @@ def _camera(data: Path, scratch: Path) -> Iterator[Row]:
 
 def run(data: Path) -> Iterator[Row]:
     with TemporaryDirectory() as scratch:
-        yield from _boundaries(data, Path(scratch))
+        yield from _broadcasts(data)
+        yield from _real(data)
+        yield from _spliced(data, Path(scratch))
         yield from _camera(data, Path(scratch))
 
 

@@ -1,85 +1,43 @@
-"""Linking on MOT15, beside the VGT paper's rule and ByteTrack.
+"""Slots beside the VGT paper's rule, and identities beside BoT-SORT and ByteTrack.
 
-The sequences go through `vidgraph.extract` with given boxes. Lower frame rates take every n-th
-frame of the stored arrays and run the tracks stage on those.
+The sequences go through `vidgraph.extract`. Lower frame rates take every n-th frame of the stored
+arrays and run the tracks stage on those.
 """
 
-import json
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from supervision import Detections
-from trackers import ByteTrackTracker
+from trackers import BoTSORTTracker, ByteTrackTracker
 from trackeval.metrics import HOTA, Identity
 
 import vidgraph
 from vidgraph.extractors.objects.boxes import iou
 from vidgraph.extractors.tracking.assignment import match
-from vidgraph.pipeline.runtime import Runtime
-from vidgraph.pipeline.stage import Arrays
-from vidgraph.pipeline.stages.tracks import TracksSettings, TracksStage
+from vidgraph.pipeline.stages.tracks import TracksSettings
 
 from ..report import Row, main
+from .sequences import MOT, Footage, detected_davis, detected_people, with_true_boxes
 
-VIDEOS = {"PETS09-S2L1": "vtest.avi", "TUD-Stadtmitte": "TUD-Stadtmitte.mp4"}
-STEPS = (5, 15, 25)
-# As it comes, and with the patience that our tracks have. The better of the two is reported.
-BYTETRACK: list[dict[str, int]] = [{}, {"minimum_consecutive_frames": 1, "lost_track_buffer": 90}]
-
-
-class Footage(NamedTuple):
-    arrays: Arrays
-    truth: NDArray  # rows of source frame, id, x1, y1, x2, y2
-
-    def every(self, step: int, first: int) -> "Footage":
-        return Footage({name: a[first::step] for name, a in self.arrays.items()}, self.truth)
-
-    @property
-    def fps(self) -> float:
-        return float(1 / np.diff(self.arrays["frames/time"]).mean())
-
-    def true_frames(self) -> list[NDArray]:
-        return [self.truth[self.truth[:, 0] == n] for n in self.arrays["frames/index"]]
+TRUE_BOXES, STEPS = ("PETS09-S2L1", "TUD-Stadtmitte"), (5, 15, 25)
+PEERS = (BoTSORTTracker, ByteTrackTracker)  # BoT-SORT compensates for the camera by default
+_PATIENT = {"minimum_consecutive_frames": 1, "lost_track_buffer": 90}
+_STRICT = {"track_activation_threshold": 0.98, "high_conf_det_threshold": 0.9}
+# As they come, with the patience that our tracks have, and also with thresholds that suit DETR's
+# high scores. The best of the three is reported.
+OPTIONS: list[dict[str, Any]] = [{}, _PATIENT, _PATIENT | _STRICT]
 
 
 def run(data: Path) -> Iterator[Row]:
-    with TemporaryDirectory() as folder:
-        yield from link_rows(extract(data, Path(folder), "gt", STEPS[0]))
-        yield from identity_rows(extract(data, Path(folder), "det", 1))
-
-
-def extract(data: Path, folder: Path, kind: str, step: int) -> dict[str, Footage]:
-    """Each sequence as stored, with its "gt" or "det" boxes given."""
-    lines, truths = [], {}
-    for name, video in VIDEOS.items():
-        boxes = data / "tracking" / f"{name}.{kind}.txt"
-        entry = {"id": name, "path": str(data / "videos" / video), "boxes": str(boxes)}
-        lines.append(json.dumps(entry))
-        rows = np.loadtxt(data / "tracking" / f"{name}.gt.txt", delimiter=",")
-        frame, identity, x, y, width, height = rows[rows[:, 6] != 0, :6].T
-        truths[name] = np.stack([frame - 1, identity, x, y, x + width, y + height], 1)
-    manifest, path = folder / f"{kind}.jsonl", folder / f"{kind}.zarr"
-    manifest.write_text("\n".join(lines))
-    outcome = vidgraph.extract(manifest, path, settings={"frames.step": step}, only=["tracks"])
-    if outcome.failures:
-        raise RuntimeError(outcome.failures)
-    store, needs = vidgraph.open(path), {*_stage().needs, *_stage(method="vgt").needs}
-    return {name: Footage({n: store[name][n] for n in needs}, truths[name]) for name in VIDEOS}
-
-
-def _stage(**settings: Any) -> TracksStage:
-    stage = TracksStage("tracks", TracksSettings(check=False, **settings), "auto")
-    stage.runtime = Runtime({"labels": ["object"] * 100})
-    return stage
-
-
-def _link(footage: Footage, **settings: Any) -> Arrays:
-    return _stage(**settings).compute(footage.arrays)
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        yield from link_rows({n: with_true_boxes(data, folder, n, STEPS[0]) for n in TRUE_BOXES})
+        yield from identity_rows(data, folder)
 
 
 def link_rows(sequences: Mapping[str, Footage]) -> Iterator[Row]:
@@ -109,51 +67,87 @@ def _wrong_links(footage: Footage) -> list[tuple[int, int]]:
     same[np.arange(1, len(people)) % TracksSettings().clip_length == 0] = False
     t, before, after = np.nonzero(same)
 
-    ours, greedy = _link(footage), _link(footage, assignment="greedy")
-    rows = [each["slots"].argsort(1) for each in (ours, greedy, _link(footage, method="vgt"))]
+    ours, greedy = footage.linked(), footage.linked(assignment="greedy")
+    rows = [each["slots"].argsort(1) for each in (ours, greedy, footage.linked(method="vgt"))]
     names = [rows[0], rows[1], ours["ids"], rows[2]]
     return [((name[t, before] != name[t + 1, after]).sum(), len(t)) for name in names]
 
 
-def identity_rows(sequences: Mapping[str, Footage]) -> Iterator[Row]:
-    peers = [partial(_bytetrack, options=options) for options in BYTETRACK]
-    trackers: list[Callable[[Footage], NDArray]] = [lambda f: _link(f)["ids"], _perfect, *peers]
-    for rate in (None, 2, 1):
-        results = {}
+def identity_rows(data: Path, folder: Path) -> Iterator[Row]:
+    """With the default detector's own boxes."""
+    sequences = {name: detected_people(data, folder, name) for name in MOT}
+    for rate in (2, 1):
+        pooled = []
         for name, footage in sequences.items():
-            step = round(footage.fps / rate) if rate else 1
-            # Every starting frame, because a few dozen frames are a noisy test.
-            thinned = [footage.every(step, first) for first in range(step)]
-            results[name] = [[_trackeval(f, track(f)) for f in thinned] for track in trackers]
-        results["both"] = [sum(runs, []) for runs in zip(*results.values(), strict=True)]  # noqa: RUF017
-        for name, runs in results.items():
-            scores = np.array([_combined(each) for each in runs])
-            ours, perfect, peer = scores[0], scores[1], scores[2:].max(0)
-            yield Row(
-                f"HOTA, IDF1: {name}, {f'{rate} fps' if rate else 'every frame'}",
-                "{:.1f}, {:.1f}".format(*ours),
-                "ByteTrack {:.1f}, {:.1f}".format(*peer),
-                "{:+.1f}, {:+.1f}; perfect links: IDF1 {:.1f}".format(*(ours - peer), perfect[1]),
-            )
+            step = round(footage.fps / rate)
+            # Several starting frames, because a few dozen frames are a noisy test.
+            runs = [_contest(footage.every(step, first), _people) for first in range(step)]
+            pooled += runs
+            yield _identity_row(f"{name}, {rate} fps", runs)
+        yield _identity_row(f"all three, {rate} fps", pooled)
+    runs = [_contest(footage, _subject) for footage in detected_davis(data, folder)]
+    yield _identity_row("DAVIS, 2 fps", runs)
 
 
-def _perfect(footage: Footage) -> NDArray:
-    """The true id for each box on a person, and none for the rest: what the detections allow."""
+def _identity_row(work: str, runs: Sequence[list[list[dict[str, Any]]]]) -> Row:
+    scores = np.array([_combined(list(each)) for each in zip(*runs, strict=True)])
+    ours, perfect = scores[:2]
+    botsort, bytetrack = scores[2:].reshape(len(PEERS), len(OPTIONS), 2).max(1)
+    return Row(
+        f"HOTA, IDF1: {work}",
+        "{:.1f}, {:.1f}".format(*ours),
+        "BoT-SORT {:.1f}, {:.1f}; ByteTrack {:.1f}, {:.1f}".format(*botsort, *bytetrack),
+        "{:+.1f}, {:+.1f}; perfect links: IDF1 {:.1f}".format(*(ours - botsort), perfect[1]),
+    )
+
+
+def _people(footage: Footage) -> tuple[NDArray, NDArray]:
+    """(T, N): the boxes that the peers are given, and those that are scored."""
+    arrays = footage.arrays
+    people = arrays["objects/valid"] & (arrays["objects/labels"] == footage.labels.index("person"))
+    return people, people
+
+
+def _subject(footage: Footage) -> tuple[NDArray, NDArray]:
+    """Other objects have no labels, so only the best-scoring box on the true one is scored."""
+    boxes, valid = footage.arrays["objects/boxes"], footage.arrays["objects/valid"]
+    scored = np.zeros_like(valid)
+    for t, truth in enumerate(footage.true_frames()):
+        scored[t, np.flatnonzero(iou(boxes[t, :, None], truth[:, 2:]) >= 0.5)[:1]] = True
+    return valid, scored
+
+
+def _contest(
+    footage: Footage, choose: Callable[[Footage], tuple[NDArray, NDArray]]
+) -> list[list[dict[str, Any]]]:
+    """The results of our links, of perfect ones, and of each peer with each of its options."""
+    given, scored = choose(footage)
+    frames = vidgraph.read_frames(footage.path, index=footage.arrays["frames/index"]).pixels
+    pictures = np.ascontiguousarray(frames[..., ::-1])
+    found = [footage.linked()["ids"], _perfect(footage, scored)]
+    for peer, options in product(PEERS, OPTIONS):
+        found.append(_peer(peer(frame_rate=footage.fps, **options), footage, given, pictures))
+    return [_trackeval(footage, np.where(scored, ids, -1)) for ids in found]
+
+
+def _perfect(footage: Footage, scored: NDArray) -> NDArray:
+    """True ids for the boxes on true objects, and none for the rest: what the detections allow."""
     boxes = footage.arrays["objects/boxes"]
     ids = np.full(boxes.shape[:2], -1)
     for t, truth in enumerate(footage.true_frames()):
-        slots, people = match(iou(boxes[t, :, None], truth[:, 2:]), "optimal", least=0.5)
+        overlap = iou(boxes[t, :, None], truth[:, 2:]) * scored[t, :, None]
+        slots, people = match(overlap, "optimal", least=0.5)
         ids[t, slots] = truth[people, 1]
     return ids
 
 
-def _bytetrack(footage: Footage, options: Mapping[str, int]) -> NDArray:
-    tracker = ByteTrackTracker(frame_rate=footage.fps, **options)
-    boxes, scores, valid = (footage.arrays[f"objects/{n}"] for n in ("boxes", "scores", "valid"))
-    ids = np.full(valid.shape, -1)
-    for t, slots in enumerate(map(np.flatnonzero, valid)):
-        given = Detections(boxes[t, slots], confidence=scores[t, slots], data={"slot": slots})
-        if len(found := tracker.update(given)):
+def _peer(tracker: Any, footage: Footage, given: NDArray, pictures: NDArray) -> NDArray:
+    boxes, scores = footage.arrays["objects/boxes"], footage.arrays["objects/scores"]
+    ids = np.full(given.shape, -1)
+    for t, slots in enumerate(map(np.flatnonzero, given)):
+        seen = Detections(boxes[t, slots], confidence=scores[t, slots], data={"slot": slots})
+        picture = pictures[t] if isinstance(tracker, BoTSORTTracker) else None
+        if len(found := tracker.update(seen, picture)):
             ids[t, found.data["slot"]] = found.tracker_id
     return ids
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from .assignment import Assignment
 from .credibility import credible_ids, usable_boxes
+from .crowds import without_outshone
 from .identities import follow, track_labels
 from .rules import AdaptiveRule, Rule
 from .sightings import Sightings
@@ -32,7 +33,10 @@ def link(
     keep_score = min(keep_score, start_score)
     usable = usable_boxes(seen, keep_score)
     rule = kind(seen, usable, iou_weight)
-    ids = credible_ids(seen, follow(rule, usable, assignment, max_gap), start_score, keep_score)
+    ids = follow(rule, usable, assignment, max_gap)
+    if method != "vgt":
+        ids = without_outshone(seen, ids, start_score)
+    ids = credible_ids(seen, ids, start_score, keep_score)
     return {
         "slots": align(rule, clip_length, assignment, None if method == "vgt" else ids),
         "ids": ids,

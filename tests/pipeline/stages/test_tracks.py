@@ -40,6 +40,38 @@ def test_twins_are_told_apart_while_the_camera_pans_by_their_spacing():
     assert sorted(identities(arrays)) == [[0], [1], [2]]
 
 
+def test_twins_who_walk_with_a_swaying_camera_keep_their_identities():
+    sway = np.random.default_rng(0).choice([-60, 0, 60], 16)
+    paths = [moving([x, 150, x + 50, 330], [0, 0], 16) for x in (100, 160, 220, 540)]
+    arrays = scene([path + sway[:, None] * [1, 0, 1, 0] for path in paths], fps=2, looks=[0] * 4)
+    # The scenery streams out from the middle, as in a zoom.
+    camera, middle = arrays["shots/camera"], np.array([320, 165])
+    for t, turn in enumerate(np.diff(sway), 1):
+        camera[t] = 1.2 * camera[t - 1, 0], *(1.2 * (camera[t - 1, 1:] - middle) + middle)
+        camera[t, 1] += turn
+    assert sorted(identities(arrays)) == [[0], [1], [2], [3]]
+
+
+def test_a_hidden_object_waits_for_its_return_while_its_twin_passes_the_other_way():
+    paths = [moving([0, 0, 40, 100], [30, 0], 14), moving([300, 0, 340, 100], [-30, 0], 14)]
+    paths[0][6:9] = paths[1][:6] = np.nan
+    assert identities(scene(paths, fps=2, looks=[0, 0])) == [[0], [1]]
+
+
+@pytest.mark.parametrize(
+    ("crowd", "label", "settings", "kept"),
+    [(3, 0, {}, False), (2, 0, {}, True), (3, 1, {}, True), (3, 0, {"start_score": 0.2}, True)],
+)
+def test_a_crowd_outshines_a_weak_track_of_its_own_kind(crowd, label, settings, kept):
+    paths = [moving([100 * i, 0, 100 * i + 40, 90], [3, 0], 8) for i in range(crowd + 1)]
+    scores = np.tile([0.9, *[0.999] * crowd], (8, 1))
+    weak, *others = identities(
+        scene(paths, labels=[label] + [0] * crowd, scores=scores), **settings
+    )
+    assert (weak != [-1]) == kept
+    assert all(len(ids) == 1 and ids != [-1] for ids in others)
+
+
 @pytest.mark.parametrize("fps", [25, 1, 0.1])
 def test_a_lone_object_is_one_identity(fps):
     assert identities(scene([moving([0, 0, 60, 40], [min(60 / fps, 90), 0], 12)], fps)) == [[0]]
