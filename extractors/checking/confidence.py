@@ -43,7 +43,7 @@ SUGGESTED = Weights(0.1, 0.8, 0.6, 0.02, 0, 0, 0)  # ImageNet knows only what it
 UNKNOWN = Weights(1.0, 0.6, 0, 1, 0, 0, 0)  # no label of COCO's, and not checked
 
 _OVERLOOKED = {
-    *("chair", "couch", "bench", "bed", "dining table", "potted plant", "sink", "car"),
+    *("chair", "couch", "bench", "bed", "dining table", "potted plant", "car"),
     *("backpack", "handbag", "tie", "bottle", "bowl", "knife"),
 }
 _KIN = (  # what a detector takes one for another
