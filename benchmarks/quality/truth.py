@@ -1,8 +1,8 @@
 """Whether tracked things exist and learned relations hold, end to end on footage not tuned on.
 
-The stores stay in build/truth, so a second run extracts nothing. `truth.csv` is model-labelled: each
-row is a track or a span, as seen in one frame, and whether it is right. Those marked `released` are
-all the learned spans that version 0.1.0 gives.
+The stores stay in build/truth, so a second run extracts nothing. `truth.csv` is model-labelled:
+each row is a track or a span, as seen in one frame, and whether it is right. Those marked
+`released` are all the learned spans that version 0.1.0 gives from the same boxes.
 """
 
 import csv
@@ -99,7 +99,7 @@ def track_rows(videos: dict[str, Record], labels: list[Label]) -> Iterator[Row]:
             judged.append((video["tracks/scores"][track], row["right"] == "1"))
     for low, high in (0.5, 0.8), (0.8, 0.95), (0.95, 1):
         band = [(score, right) for score, right in judged if low < score <= high]
-        said = f"mean score {np.mean([score for score, _ in band]):.0%}"
+        said = f"mean score {sum(score for score, _ in band) / max(len(band), 1):.0%}"
         work = f"Tracks that score {low} to {high}, and are right"
         yield Row(work, _share([right for _, right in band]), "", said)
 
