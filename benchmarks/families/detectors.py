@@ -31,6 +31,8 @@ def _varied(model: Any) -> Any:
     for name, value in like_trained(model).named_parameters():
         if value.ndim == 2 and any(key in name for key in ("bbox", "box_head", "class", "score")):
             value.normal_(0, 0.5 / value.shape[1] ** 0.5)
+        elif name.endswith("detection_tokens"):
+            value.normal_()
     return model
 
 

@@ -27,8 +27,11 @@ def test_far_apart_logits_and_a_nan_reach_only_their_own_rows():
     torch.testing.assert_close(found, expected, rtol=0.02, atol=0.02, equal_nan=True)
 
 
-def test_masked_and_scaled_attention_is_left_alone():
+def test_masked_attention_is_left_alone_and_a_scale_is_heeded():
     q, k, v = torch.randn(3, 1, 1, 520, 8).bfloat16()
-    for options in ({"is_causal": True}, {"scale": 2.0}, {"attn_mask": torch.eye(520).bool()}):
+    for options in ({"is_causal": True}, {"attn_mask": torch.eye(520).bool()}):
         found = with_fast_attention(F.scaled_dot_product_attention)(q, k, v, **options)
         assert torch.equal(found, F.scaled_dot_product_attention(q, k, v, **options))
+    found = with_fast_attention(F.scaled_dot_product_attention)(q, k, v, scale=0.7).float()
+    expected = F.scaled_dot_product_attention(q.float(), k.float(), v.float(), scale=0.7)
+    torch.testing.assert_close(found, expected, rtol=0.03, atol=0.03)
