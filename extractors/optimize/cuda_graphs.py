@@ -1,11 +1,14 @@
 """Replaying a network of many small kernels as one CUDA graph."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
+
+log = logging.getLogger(__name__)
 
 WARM_UP_CALLS = 1  # also keeps a shape that comes once from being captured
 MAX_GRAPHS = 96  # they share their activations and their input, and each holds only its results
@@ -17,7 +20,7 @@ class Replayed:
     """`fn(x)`, replayed for the shapes that recur on a GPU. `fn` must never wait for the device."""
 
     def __init__(self, fn: Callable[[Tensor], Results]) -> None:
-        self.fn = fn
+        self.fn, self._most = fn, MAX_GRAPHS
         self._forget()
 
     def _forget(self) -> None:
@@ -33,9 +36,9 @@ class Replayed:
         try:
             if x.shape not in self.graphs:
                 self.calls[x.shape] += 1
-                if self.calls[x.shape] <= WARM_UP_CALLS or len(self.graphs) == MAX_GRAPHS:
+                is_due = self.calls[x.shape] > WARM_UP_CALLS and len(self.graphs) < self._most
+                if not (is_due and self._try_capture(x)):
                     return self.fn(x)
-                self._capture(x)
             graph, source, results = self.graphs[x.shape]
             source.copy_(x)
             graph.replay()
@@ -43,6 +46,16 @@ class Replayed:
         except torch.OutOfMemoryError:
             self._forget()
             raise
+
+    def _try_capture(self, x: Tensor) -> bool:
+        try:
+            self._capture(x)
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:  # what may be captured differs between versions of torch
+            log.warning("CUDA graphs are not used (%s)", str(error).strip().partition("\n")[0])
+            self._most = 0
+        return self._most > 0
 
     def _capture(self, x: Tensor) -> None:
         if len(self._input) < x.numel():

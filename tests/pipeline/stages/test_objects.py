@@ -134,7 +134,7 @@ def test_class_names_from_a_file(tmp_path):
     ("settings", "message"),
     [
         ({"model": "yolo"}, "the choices are fasterrcnn_resnet50_fpn"),
-        ({"model": "maskrcnn_resnet50_fpn"}, "cannot get.*`weights` setting"),
+        ({"model": "maskrcnn_resnet50_fpn"}, "cannot get.*set `weights` to its path"),
         ({"model": "maskrcnn_resnet101_fpn"}, "no official weights"),
         ({"model": "maskrcnn_resnet50_fpn", "weights": "absent.pth"}, "absent.pth: no such"),
     ],
