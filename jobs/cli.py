@@ -1,6 +1,5 @@
 """The `vidgraph` command. Each subcommand imports what it needs, so that all start quickly."""
 
-import atexit
 import gc
 import json
 import logging
@@ -51,7 +50,6 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     # Importing torch, or planning a large corpus, makes millions of objects that are not garbage.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
 
 
 main.add_command(extract)

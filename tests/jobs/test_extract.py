@@ -38,7 +38,7 @@ def test_default_recipe_finds_people_and_bicycles(store, tmp_path):
     bikes = sample_folder(Path(__file__).parents[2] / "build" / "samples") / "bikes.mp4"
     page = tmp_path / "page.html"
     output = run("extract", bikes, "-o", store, "--set", "frames.count=8", "--page", page)
-    assert "1/1 videos" in output
+    assert output.startswith("1 extracted") and len(output.splitlines()) < 30
     assert "vidgraph.open" in output
     assert "bicycle" in page.read_text()
     opened = vidgraph.open(store)

@@ -102,7 +102,8 @@ class World:
 
     def write(self, id):
         level, file = 10 * (IDS.index(id) + 1) + self.rng.randrange(3), self.folder / f"{id}.png"
-        Image.new("RGB", (level, 4), (level,) * 3).save(file)
+        frames = [Image.new("RGB", (level, 4), (level, green, 0)) for green in (0, 1)]
+        frames[0].save(file, save_all=True, append_images=frames[1:], duration=40)
         os.utime(file, (next(self.names),) * 2)
         self.levels[content_of(str(file))] = self.files[id] = level
 

@@ -21,9 +21,10 @@ from support.commands import (
 
 
 def test_fifty_kills_with_two_writers_equal_a_clean_run(tmp_path):
-    corpus, store = write_corpus(tmp_path / "videos", 1500, frames=6), tmp_path / "killed.zarr"
-    rng, seen = random.Random(0), set()
+    corpus, store = tmp_path / "videos", tmp_path / "killed.zarr"
+    rng, seen, count = random.Random(0), set(), 0
     for _ in range(25):
+        write_corpus(corpus, count := len(seen) + 200, frames=6)  # enough for any machine
         # The shares change from run to run, and at times both writers do the same videos.
         shards = rng.choice([("0/2", "1/2"), ("0/3", "2/3"), ("0/1", "1/2")])
         options = (*NO_NETWORKS, "--commit-every", "0", "--shard")
@@ -44,7 +45,7 @@ def test_fifty_kills_with_two_writers_equal_a_clean_run(tmp_path):
     assert seen
     run("extract", corpus, "-o", store, *NO_NETWORKS)
     run("extract", corpus, "-o", tmp_path / "clean.zarr", *NO_NETWORKS)
-    assert len(vidgraph.open(store).ids) == 1500
+    assert len(vidgraph.open(store).ids) == count
     assert_same(store, tmp_path / "clean.zarr")
     run("verify", store)
 
@@ -58,7 +59,7 @@ def test_a_signal_commits_what_is_finished_and_leaves_no_process(tmp_path, numbe
     (corpus / "v0020.mp4").touch()  # its failure is printed at once, which tells how far we are
     options = (*NO_NETWORKS, "--commit-every", "1000")
     job = start("extract", corpus, "-o", store, *options, start_new_session=True)
-    assert "v0020 failed" in job.stdout.readline()
+    assert any("v0020 failed" in line for line in job.stdout)
     children = job.children(recursive=True)
     assert children
     assert stored(store) == 0

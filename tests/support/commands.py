@@ -61,7 +61,7 @@ def write_clip(path, seed, frames=12):
 
 def write_corpus(folder, videos, frames=12):
     """`videos` files, which are links to a few real ones."""
-    for i in range(videos):
+    for i in (i for i in range(videos) if not (folder / f"v{i:04}.mp4").exists()):
         if i < 5:
             write_clip(folder / f"v{i:04}.mp4", i, frames + i)
         else:

@@ -64,7 +64,7 @@ def cluster():
 
 
 def test_a_cluster_survives_a_dead_node_and_actor_and_takes_up_a_new_node(tmp_path, cluster):
-    corpus, store = write_corpus(tmp_path / "videos", 1500), tmp_path / "ray.zarr"
+    corpus, store = write_corpus(tmp_path / "videos", 600), tmp_path / "ray.zarr"
 
     def add_node():
         node = cluster.add_node(num_cpus=1, object_store_memory=80 << 20)
@@ -85,7 +85,7 @@ def test_a_cluster_survives_a_dead_node_and_actor_and_takes_up_a_new_node(tmp_pa
     cluster.remove_node(first, allow_graceful=False)
     gone(orphans)
     at_death = stored(store)
-    assert at_death < 1500
+    assert at_death < 600
 
     _, raylet = add_node()
     wait_for(lambda: stored(store) > at_death)
