@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 
@@ -57,6 +57,7 @@ def read_frames(
     }
     settings = FramesSettings.model_validate(rule | decoding)
     numbers = None if index is None else _frame_numbers(index)
+    opened: AbstractContextManager[Reader]
     if isinstance(video, Record):
         if decoding:
             raise ValueError(f"a stored video is read with its store's {' and '.join(decoding)}")

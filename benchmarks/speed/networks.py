@@ -83,9 +83,7 @@ def time_openvino(frames: Frames) -> float:
 
     stock = StockDetector(Workload())
     images = stock.processor(list(frames), return_tensors="pt")["pixel_values"][:, None]
-    with torch.no_grad():
-        traced = torch.jit.trace(Plain(stock.model).eval(), images[0], check_trace=False)
-    model = ov.convert_model(traced, example_input=images[0], input=[list(images[0].shape)])
+    model = ov.convert_model(torch.export.export(Plain(stock.model).eval(), (images[0],)))
 
     def time_mode(mode: str) -> float:
         options = {

@@ -4,11 +4,8 @@ Given silence or music, Whisper makes up text. Where Silero is in doubt, Whisper
 """
 
 import re
-import warnings
 import zlib
 from copy import deepcopy
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,8 +22,8 @@ from ..optimize.tuning import tune_sequence_model
 from ..runtime.device import Device
 from ..runtime.transformers_models import load_model, load_part, quietly
 from .files import saved_whisper
+from .voice import RATE, STEP, VoiceDetector
 
-RATE, STEP = 16_000, 512  # samples a second, and for each of Silero's probabilities
 WINDOW = 30.0  # seconds that Whisper takes at once
 ON, OFF = 0.5, 0.35  # speech starts above the first probability, and lasts down to the second
 LEAST_SPEECH, LEAST_PAUSE, MARGIN = 0.15, 0.3, 0.2  # seconds
@@ -131,10 +128,7 @@ class Transcriber:
         if self._language not in (None, *(self._languages or ["<|en|>"])):
             known = ", ".join(sorted(code[2:-2] for code in self._languages)) or "en"
             raise ModelError(f"{model} does not know the language {language!r}; it has {known}")
-        # Importing the package would set torch's threads for the whole process.
-        package = Path(str(getattr(find_spec("silero_vad"), "origin", ""))).parent
-        with warnings.catch_warnings(action="ignore"):
-            self._detector = torch.jit.load(package / "data" / "silero_vad.jit").eval()
+        self._detector = VoiceDetector()
         sweep = torch.sin(torch.linspace(0, 300, 3 * RATE) ** 2 / 10)
 
         def probe(built: Any) -> list[Tensor]:
@@ -150,7 +144,7 @@ class Transcriber:
         sound = sound.cpu()
         if len(sound) < LEAST_SPEECH * RATE or not sound.any():
             return []
-        chances = self._detector.audio_forward(sound[None], RATE)[0].numpy()
+        chances = self._detector(sound).numpy()
         windows, found = windows_of(speech_spans(chances)), []
         for first in range(0, len(windows), WINDOWS_AT_ONCE):
             found += self._transcribe(sound, chances, windows[first : first + WINDOWS_AT_ONCE])

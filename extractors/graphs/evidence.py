@@ -86,7 +86,7 @@ def weights(boxes: NDArray, things: Things, predicates: Sequence[str]) -> NDArra
     found = np.repeat(np.outer(things.chances, things.chances)[..., None], len(predicates), -1)
     for names, where, weight in doubts:
         named = np.array([name in names for name in predicates], bool)
-        found *= np.where(where[..., None] & named, weight, 1)
+        found *= np.where(np.expand_dims(where, -1) & named, weight, 1)
     return found.astype(np.float32)
 
 

@@ -64,7 +64,7 @@ def quality(scores: NDArray, truth: NDArray, threshold: float) -> Quality:
         top_of_relations=float(top.sum() / truth.sum()),
         mean_ap=float(np.mean(precisions)),
         recall=float(said[true].mean()),
-        false_alarms=float(said[~related].any(1).sum() / max((~related).sum(), 1)),
+        false_alarms=float(said[~related].any(1).sum() / max(int((~related).sum()), 1)),
         calibration_error=float(abs(excess).sum() / max(notable.sum(), 1)),
     )
 

@@ -178,4 +178,4 @@ def _fit(terms: Floats) -> tuple[Floats, Floats, Floats]:
         system = (weights[:, None] @ moments).reshape(-1, 4, 4)
         move[:, :3] = -np.linalg.solve(system[:, :3, :3] + damping, system[:, :3, 3:])
     error = np.exp((vote * np.log(squares)).sum(1) / (2 * vote.sum(1) + 1e-6))
-    return move[:, :3, 0], error, (vote > 0.2).mean(1)
+    return move[:, :3, 0], error, np.asarray((vote > 0.2).mean(1))

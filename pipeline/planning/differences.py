@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ...extractors.errors import ModelError
 from ...extractors.runtime.weights import digest
@@ -75,7 +76,7 @@ class Comparison:
         self._stages, self._snapshot, self._fetch = stages, snapshot, fetch
         self._stored = stored = snapshot.catalogue.specs
         self._allowed = set(with_dependents(stored, redo))
-        self.unavailable: dict[str, Exception] = {}  # no obstacle unless the stage has work
+        self.unavailable: dict[str, Any] = {}  # no obstacle unless the stage has work
         self.specs: dict[str, StageSpec] = {}
         self.new: set[str] = set()  # specs that the store has never had
         lines: dict[str, list[str]] = {}
@@ -145,7 +146,9 @@ class Comparison:
             had = before.have(name)
             count = int((had & ~after.have(name)).sum())
             size = (
-                sum(part.nbytes for part in before.chosen(name).parts) * count / max(1, had.sum())
+                sum(part.nbytes for part in before.chosen(name).parts)
+                * count
+                / max(1, int(had.sum()))
             )
             reads = name in self._stages and self._stages[name].decodes
             how = (

@@ -77,5 +77,5 @@ class CheckStage(ReviewStage):
         """Cuts and camera movement are not known until every frame is decoded, so it has none."""
         boxes, scores, labels, valid, looks = (run.rows[name] for name in self.needs)
         scores, count = comparable_scores(self, scores, labels), len(boxes)
-        steps, camera = np.arange(count), np.tile(np.float32([1, 0, 0]), (count, 1))
+        steps, camera = np.arange(count), np.tile(np.array([1, 0, 0], np.float32), (count, 1))
         return Sightings(boxes, scores, labels, valid, looks, steps, run.times, 0 * steps, camera)

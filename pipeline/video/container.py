@@ -80,7 +80,7 @@ def packets(stream: VideoStream, beat: Callable[[], object]) -> Iterator[av.Pack
                 yield (last := packet)
     except av.InvalidDataError:
         # A camera's multipart stream ends in a boundary, or in a part that was cut short.
-        at_end = last and stream.container.size - (last.pos or 0) < 3 * last.size
+        at_end = last and (stream.container.size or 0) - (last.pos or 0) < 3 * last.size
         if not (family(stream) == "mpjpeg" and at_end):
             raise
 

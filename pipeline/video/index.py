@@ -127,7 +127,7 @@ def build_index(file: IO[bytes], beat: Callable[[], object]) -> Index:
         if kind in TABULATED:  # other headers hold placeholders, or guesses from the bit rate
             micros = (container.duration or 0) - max(container.start_time or 0, 0)
             seconds = micros / av.time_base  # one wild timestamp can stretch it
-            check_length(stream.frames, seconds * (container.size > _SLIGHT * seconds))
+            check_length(stream.frames, seconds * ((container.size or 0) > _SLIGHT * seconds))
         offset, pts, dts, key, hidden, odd = _read_packets(stream, beat)
         check_whole(Cursor(file), stream)
         codec, delay = stream.codec_context.codec.canonical_name, stream.codec_context.reorder_depth

@@ -38,7 +38,7 @@ def match(frames: Floats, best: int, query: Query) -> tuple[float, float]:
 
 def relevance(cosines: Floats) -> Floats:
     """A video's frames from 1, for its best, down to 0 at the least."""
-    return np.asarray(1 - (cosines.max() - cosines) / max(np.ptp(cosines), LEAST_RANGE))
+    return np.asarray(1 - (cosines.max() - cosines) / max(float(np.ptp(cosines)), LEAST_RANGE))
 
 
 def run_round(best: int, relevant: NDArray[np.bool_]) -> tuple[int, int]:

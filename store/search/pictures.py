@@ -26,14 +26,14 @@ class Means(NamedTuple):
 class PictureIndex(Index[Means]):
     def summarise(self, part: Part) -> Means:
         width, runs = part.arrays["features"].shape[1], -(-_lengths(part) // CHUNK)
-        codes, scales = torch.empty(runs.sum(), width, dtype=torch.int8), torch.empty(runs.sum())
-        done = 0
+        total, done = int(runs.sum()), 0
+        codes, scales = torch.empty(total, width, dtype=torch.int8), torch.empty(total)
         for frames, lengths in blocks_of(part, "features"):
             counts = -(-lengths // CHUNK)
             row = np.repeat(np.arange(len(lengths)), lengths)
             within = np.arange(len(frames)) - (lengths.cumsum() - lengths)[row]
             run = (counts.cumsum() - counts)[row] + within * counts[row] // lengths[row]
-            sums = torch.zeros(counts.sum(), width)
+            sums = torch.zeros(int(counts.sum()), width)
             sums.index_add_(0, torch.from_numpy(run), torch.from_numpy(frames).float())
             sums.mul_(127 / sums.abs().amax(1, keepdim=True).clamp(min=1e-9)).round_()
             here = slice(done, done := done + len(sums))

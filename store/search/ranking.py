@@ -124,7 +124,7 @@ class Searcher:
     ) -> dict[int, float]:
         """By video, its match in deviations of everyday texts' matches."""
         assert question.pictures and question.query
-        found, read = {}, 0
+        found, read = dict[int, tuple[float, float]](), 0
         for video in dict.fromkeys([*also[:top], *likely, *also]):
             if read > SHORTLIST_FRAMES and len(found) >= 2 * top:
                 break

@@ -13,7 +13,7 @@ def survivors(boxes: Tensor, usable: Tensor, groups: Tensor, overlap: float) -> 
     if boxes.is_cuda:
         step = max(1, PAIRS // boxes.shape[1] ** 2)
         parts = zip(*(each.split(step) for each in (boxes, usable, groups)), strict=True)
-        return torch.cat([by_matrix(*part, overlap) for part in parts])
+        return torch.cat([by_matrix(own, free, group, overlap) for own, free, group in parts])
     kept = torch.zeros_like(usable)
     for flags, own, allowed, group in zip(kept, boxes, usable, groups, strict=True):
         rows = allowed.nonzero()[:, 0]
