@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from ..objects.boxes import centre, coverage, gap, shared_extent, sides, size
 
-_UNLIKELY, _DOUBTFUL, _MOMENTARY = 0.1, 0.4, 0.65  # what is left of a score
+_UNLIKELY, _DOUBTFUL, _UNSURE = 0.1, 0.4, 0.65  # what is left of a score
 _TOUCH = 0.02  # of the subject's size: boxes that are farther apart do not touch
 _MOVED = 0.7  # of a thing's size
 _PARALLAX = 0.25  # of a pan
+_SHOE = 0.25  # of a person's length: a shorter skateboard may be their shoe
 _HAND = 0.03  # a person whom the checker gives less shows no face or clothes
 
 _AT_THE_MOUTH = {"drink", "eat", "talk on phone"}
@@ -27,6 +28,8 @@ _INSTANTS = {"hit", "hit with", "kick", "throw", "catch", "jump"}  # photographe
 
 _WORN = {"tie"}
 _SEATS = {"chair", "couch", "bench", "bed", "toilet"}
+_CABINS = {"car", "bus", "truck", "train", "airplane"}
+_CYCLES = {"bicycle", "motorcycle"}
 _SCREENS = {"tv", "laptop"}
 _LYING_ABOUT = {
     *("bottle", "cup", "wine glass", "bowl", "vase", "potted plant", "book", "clock", "spoon"),
@@ -81,7 +84,12 @@ def weights(boxes: NDArray, things: Things, predicates: Sequence[str]) -> NDArra
         (_AT_THE_MOUTH, (shared_extent(_heads(a), b) <= 0).any(-1), _DOUBTFUL),
         (_WITH_THE_HEAD, is_hand[:, None], _DOUBTFUL),
         ({"look", "work on computer"}, among(_SCREENS) & (coverage(b, a) > 0.8), _UNLIKELY),
-        (_INSTANTS, np.True_, _MOMENTARY),
+        ({"ride"}, among(_CABINS) & (coverage(b, a) < 0.8), _UNLIKELY),
+        ({"ride"}, among(_CABINS) & ~things.moves, _DOUBTFUL),
+        ({"ride", "sit"}, among(_CYCLES) & (a[..., 3] < centre(b)[..., 1]), _DOUBTFUL),
+        ({"sit"}, among(_CYCLES), _UNSURE),  # no box tells whether they stand on the pedals
+        ({"skateboard"}, sides(b).max(-1) < _SHOE * sides(a).max(-1), _DOUBTFUL),
+        ({*_INSTANTS, "look"}, np.True_, _UNSURE),
     )
     found = np.repeat(np.outer(things.chances, things.chances)[..., None], len(predicates), -1)
     for names, where, weight in doubts:

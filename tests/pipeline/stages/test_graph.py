@@ -7,7 +7,7 @@ from vidgraph.extractors.graphs.motion import MOTION
 from vidgraph.pipeline.runtime import Runtime
 from vidgraph.pipeline.stages.graph import GraphSettings, GraphStage
 
-LABELS = ["person", "bicycle", "chair", "cup", "tie", "motorbike", "object"]
+LABELS = ["person", "bicycle", "chair", "cup", "tie", "motorbike", "object", "car", "skateboard"]
 RIDER, BICYCLE = [100, 50, 200, 300], [80, 170, 240, 360]
 
 
@@ -69,6 +69,24 @@ def test_nobody_sits_on_a_chair_beside_them_or_holds_what_they_wear():
     assert "sit" in said(BUST, [180, 170, 420, 470], 2)
     assert "sit" not in said(BUST, [380, 300, 470, 400], 2)
     assert "hold" not in said(BUST, [285, 160, 315, 300], 4, shift=(6, 0))
+
+
+def test_a_rider_is_astride_a_cycle_or_inside_a_car_that_moves():
+    assert "ride" not in said([110, 90, 200, 230], BICYCLE, 1)
+    car, inside, behind = [100, 150, 400, 280], [260, 165, 290, 195], [260, 125, 290, 160]
+
+    def rides(person, speed):
+        paths = [moving(box, [speed, 0], 6) for box in (person, car)]
+        graph = graph_of(scene(paths, labels=[0, LABELS.index("car")]))
+        return any(span[1] == "ride" for span in graph["told"])
+
+    assert [rides(inside, 40), rides(inside, 0), rides(behind, 40)] == [True, False, False]
+
+
+def test_a_shoe_is_no_skateboard():
+    label = LABELS.index("skateboard")
+    assert "skateboard" in said(RIDER, [95, 285, 205, 315], label)
+    assert "skateboard" not in said(RIDER, [125, 285, 175, 310], label)
 
 
 def test_a_cup_is_held_if_it_moves_and_drunk_from_at_a_face():
