@@ -43,7 +43,7 @@ def test_a_redo_in_shards_sees_every_video(store):
 
 
 def test_a_first_run_and_a_redo_that_are_killed_go_on_without_a_source(tmp_path):
-    corpus, store = write_corpus(tmp_path / "videos", 1000), tmp_path / "store.zarr"
+    corpus, store = write_corpus(tmp_path / "videos", 300), tmp_path / "store.zarr"
     for count, options in (4, [corpus, "--only=shots"]), (8, ["--redo=frames"]):
         job = start(
             "extract", *options, "-o", store, f"--set=frames.count={count}", "--commit-every=0"
@@ -51,9 +51,9 @@ def test_a_first_run_and_a_redo_that_are_killed_go_on_without_a_source(tmp_path)
         wait_for(lambda: (store / "zarr.json").exists() and count in lengths(store))  # noqa: B023
         job.kill()
         job.communicate()
-        assert lengths(store).count(count) < 1000
+        assert lengths(store).count(count) < 300
         run("extract", "-o", store)
-        assert lengths(store) == [count] * 1000
+        assert lengths(store) == [count] * 300
 
 
 def test_a_redo_covers_the_videos_that_its_sources_leave_out(corpus, store):

@@ -96,6 +96,7 @@ def test_a_file_is_fetched_once_for_its_segments_and_a_forbidden_one_fails_alone
             ("SECRET_ACCESS_KEY", 1),
         ):
             monkeypatch.setenv(f"AWS_{name}", str(value))
+        monkeypatch.delenv("AWS_MAX_ATTEMPTS", raising=False)  # other tests leave it at 1
         monkeypatch.setattr(fsspec.get_filesystem_class("s3"), "cachable", False)
         root = f"{server.url}/bucket" if scheme == "http" else "s3://bucket"
         rows = [f"{n}{i},{root}/{n}.mp4,{i / 2},{i / 2 + 1}" for i in range(6) for n in "ab"]
