@@ -184,7 +184,8 @@ def test_workers_and_distributed_sampler(full, context, rank):
 def test_memory_is_reused_but_never_while_a_batch_is_kept(full, monkeypatch, workers):
     monkeypatch.setattr(buffers, "LARGE", 1)
     dataset = vidgraph.Dataset(full[0], ["id", "objects/features"], IDS * 20)
-    loader = DataLoader(dataset, 2, collate_fn=vidgraph.collate, num_workers=workers)
+    options = {"num_workers": 1, "multiprocessing_context": "fork"} if workers else {}
+    loader = DataLoader(dataset, 2, collate_fn=vidgraph.collate, **options)
     kept, places = [], set()
     for number, batch in enumerate(loader):
         features = batch["objects/features"]
