@@ -30,7 +30,7 @@ from .reader import Record
 
 log = logging.getLogger(__name__)
 
-FOLD_COMMITS, FOLD_BYTES = 64, 2 << 30  # what a writer gathers in the journal before it folds
+FOLD_COMMITS, FOLD_BYTES = 64, 4 << 30  # what a writer gathers in the journal before it folds
 _folds: dict[str, Future[object]] = {}  # by job: the one that this process has under way
 
 Axes = Mapping[str, tuple[str, ...]]  # by full array name: the names of its first axes

@@ -38,7 +38,7 @@ from .parts import (
 from .snapshot import Snapshot
 from .streaming import stream
 
-PART_BYTES = 1 << 30
+PART_BYTES = 2 << 30
 PART_ROWS = 50_000  # a part's ids and sources are parsed whole
 
 
