@@ -1,17 +1,15 @@
 """Word errors and time on ten minutes of generated speech with pauses, beside stock Whisper.
 
 The sentences are MSR-VTT captions, spoken by flite's voices. Stock is transformers' long-form
-transcription in float32. faster-whisper runs the same weights in int8, if it is installed.
+transcription in float32. Times are CPU seconds once the model is loaded.
 """
 
 import csv
 import resource
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from importlib.util import find_spec
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -40,42 +38,23 @@ def talk(data: Path) -> tuple[np.ndarray, list[str]]:
 
 
 def ours(video: Path) -> tuple[str, float, float]:
-    """The text, the seconds that it took once the model was loaded, and the peak memory in GB."""
+    """The text, the time that it took, and the peak memory in GB."""
     from vidgraph.pipeline.stages.speech import SpeechStage
 
     setup, loaded = SpeechStage.setup, []
-    SpeechStage.setup = lambda stage: (setup(stage), loaded.append(time.perf_counter()))
+    SpeechStage.setup = lambda stage: (setup(stage), loaded.append(time.process_time()))
     vidgraph.extract(video, store := video.with_suffix(".zarr"), {"speech": {"model": MODEL}})
-    took, peak = time.perf_counter() - loaded[0], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    took, peak = time.process_time() - loaded[0], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return " ".join(vidgraph.open(store)[video.stem]["speech/text"]), took, peak / 2**20
 
 
-def stock(samples: np.ndarray, folder: Path) -> tuple[str, float]:
+def stock(samples: np.ndarray) -> tuple[str, float]:
     from transformers import pipeline
 
     # The pipeline's own default is a beam of five, which is slower; Whisper's is greedy.
-    transcribe = pipeline("automatic-speech-recognition", MODEL)
-    options = {"return_timestamps": True, "generate_kwargs": {"num_beams": 1}}
-    return _timed(lambda: transcribe(samples, **options)["text"])
-
-
-def faster_whisper(samples: np.ndarray, folder: Path) -> tuple[str, float]:
-    from ctranslate2.converters import TransformersConverter
-    from faster_whisper import BatchedInferencePipeline, WhisperModel
-
-    from vidgraph.extractors.runtime.cores import usable_cores
-
-    files = ["tokenizer.json", "preprocessor_config.json"]
-    converted = TransformersConverter(MODEL, copy_files=files).convert(str(folder / "converted"))
-    model = WhisperModel(converted, compute_type="int8", cpu_threads=usable_cores())
-    batched: Any = BatchedInferencePipeline(model)
-    options = {"beam_size": 1, "without_timestamps": False}
-    return _timed(lambda: " ".join(s.text for s in batched.transcribe(samples, **options)[0]))
-
-
-def _timed(transcribe: Callable[[], str]) -> tuple[str, float]:
-    start = time.perf_counter()
-    return transcribe(), time.perf_counter() - start
+    transcribe, start = pipeline("automatic-speech-recognition", MODEL), time.process_time()
+    said = transcribe(samples, return_timestamps=True, generate_kwargs={"num_beams": 1})
+    return said["text"], time.process_time() - start
 
 
 def run(data: Path) -> Iterator[Row]:
@@ -84,17 +63,15 @@ def run(data: Path) -> Iterator[Row]:
     def result(text: str, took: float) -> str:
         return f"{word_errors(words, words_of(text))} errors in {len(words)} words, {took:.0f} s"
 
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        text, took, peak = in_fresh_process(
-            ours, with_sound(folder / "a.mkv", samples, "-c:a", "flac")
+    with tempfile.TemporaryDirectory() as folder:
+        short, long = (
+            with_sound(Path(folder, f"{times}.mkv"), np.tile(samples, times), "-c:a", "flac")
+            for times in (1, 3)
         )
-        for peer in [stock, *[faster_whisper] * bool(find_spec("faster_whisper"))]:
-            theirs = in_fresh_process(peer, samples, folder)
-            said = f"{result(*theirs)}, {peer.__name__.replace('_', '-')}"
-            yield Row("Ten minutes", result(text, took), said, f"{theirs[1] / took:.1f}x the speed")
-        longer = with_sound(folder / "b.mkv", np.tile(samples, 3), "-c:a", "flac")
-        more = in_fresh_process(ours, longer)[2]
+        (text, took, peak), theirs = in_fresh_process(ours, short), in_fresh_process(stock, samples)
+        speed = f"{theirs[1] / took:.1f}x the speed"
+        yield Row("Ten minutes", result(text, took), f"{result(*theirs)}, stock", speed)
+        more = in_fresh_process(ours, long)[2]
         yield Row("Memory for thirty minutes", f"{more:.2f} GB", f"{peak:.2f} GB for ten", "")
 
 

@@ -5,7 +5,6 @@ A buffer is handed out again only once nothing, in any process, refers to it.
 
 import math
 import os
-import sys
 import weakref
 from collections import defaultdict, deque
 from collections.abc import Sequence
@@ -50,7 +49,7 @@ def _private(name: str, size: int) -> UntypedStorage:
 def _shared(name: str, size: int) -> UntypedStorage:
     """Each loan opens a memory file anew and locks it. torch passes that very description to the
     main process, and the kernel drops the lock when its last copy is closed."""
-    if sys.platform != "linux":
+    if not hasattr(os, "memfd_create"):  # outside Linux, and in conda's Python
         return UntypedStorage._new_shared(size)  # as `default_collate` does
     files = _files[name]
     for file in files:
