@@ -75,18 +75,23 @@ def _wrong_links(footage: Footage) -> list[tuple[int, int]]:
 
 def identity_rows(data: Path, folder: Path) -> Iterator[Row]:
     """With the default detector's own boxes."""
-    sequences = {name: detected_people(data, folder, name) for name in MOT}
-    for rate in (2, 1):
-        pooled = []
-        for name, footage in sequences.items():
-            step = round(footage.fps / rate)
-            # Several starting frames, because a few dozen frames are a noisy test.
-            runs = [_contest(footage.every(step, first), _people) for first in range(step)]
-            pooled += runs
-            yield _identity_row(f"{name}, {rate} fps", runs)
-        yield _identity_row(f"all three, {rate} fps", pooled)
-    runs = [_contest(footage, _subject) for footage in detected_davis(data, folder)]
+    pooled = []
+    for name in MOT:
+        footage = detected_people(data, folder, name)
+        step = round(footage.fps / 2)
+        # Several starting frames, because a few dozen frames are a noisy test.
+        runs = [_contest(footage.every(step, first), _people) for first in range(step)]
+        pooled += runs
+        yield _identity_row(f"{name}, 2 fps", runs)
+    yield _identity_row("all three, 2 fps", pooled)
+    shots = detected_davis(data, folder)
+    runs = [_contest(footage, _subject) for footage in shots]
     yield _identity_row("DAVIS, 2 fps", runs)
+    # The truth has no labels, so dropping a camel that was taken for a horse counts as a miss.
+    for footage, results in zip(shots, runs, strict=True):
+        ids = footage.linked(min_confidence=0)["ids"]
+        results[0] = _trackeval(footage, np.where(_subject(footage)[1], ids, -1))
+    yield _identity_row("DAVIS, 2 fps, `min_confidence = 0`", runs)
 
 
 def _identity_row(work: str, runs: Sequence[list[list[dict[str, Any]]]]) -> Row:

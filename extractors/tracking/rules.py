@@ -26,6 +26,7 @@ _RELABEL = 0.4  # for another label: detectors do waver between car and truck
 _LINK = 0.05  # for any link
 _MISSED = 0.1  # for a track that has been missing for a second: it may have left
 _YOUNG = 0.05  # for a track of one box, so that a stray box does not take over an identity
+_DENSE = 0.5  # seconds between frames that these weights suit
 _COAST = 4.0  # seconds over which a velocity is trusted
 _STEADY = 0.5  # seconds over which it is averaged
 _MEMORY, _MOST_NEW = 2.0, 0.2  # a look is averaged over so many seconds, or over five sightings
@@ -121,20 +122,25 @@ class AdaptiveRule(Rule):
     def __init__(self, seen: Sightings, usable: NDArray, iou_weight: float) -> None:
         super().__init__(seen, usable, iou_weight)
         self._metric = fit_metric(seen.looks, usable, seen.distinct)
+        self._is_certain = bool((seen.scores[usable] >= 1).all())
 
     def embed(self, looks: NDArray) -> NDArray:
         return self._metric(looks)
 
     def score(self, old: Tracks, new: Tracks) -> NDArray:
-        place = np.where(old.shot[:, None] == new.shot, self._place(old, new), 0)
         relabelled = old.label[:, None] != new.label
         steps = np.maximum(abs(new.step - old.step[:, None]), 1)
-        unseen = abs(new.time - old.time[:, None]) * (1 - 1 / steps)
+        elapsed = abs(new.time - old.time[:, None])
+        unseen = elapsed * (1 - 1 / steps)
+        # Between sparse frames things turn and stop. Among a detector's phantoms, allowing for that
+        # makes more wrong links than right ones.
+        slack = np.maximum(self._is_certain * elapsed / steps / _DENSE, 1)
+        place = np.where(old.shot[:, None] == new.shot, self._place(old, new, slack[..., None]), 0)
         young = 1 / old.count[:, None] + 1 / new.count
-        doubt = _LINK + _MISSED * np.minimum(unseen, 1) + _YOUNG * young
+        doubt = _LINK / slack + _MISSED * np.minimum(unseen, 1) + _YOUNG * young
         return old.look @ new.look.T + self.iou_weight * place - _RELABEL * relabelled - doubt
 
-    def _place(self, old: Tracks, new: Tracks) -> NDArray:
+    def _place(self, old: Tracks, new: Tracks, slack: NDArray) -> NDArray:
         """(old, new): IoU with where each track should be by now, less what it misses by."""
         ahead = (new.time - old.time[:, None])[..., None]
         elapsed = abs(ahead)
@@ -151,14 +157,14 @@ class AdaptiveRule(Rule):
         overlap = iou(expected, found) ** (_SHARPNESS - (_SHARPNESS - 1) / (1 + elapsed))
         scale = (size(old.boxes)[:, None] + size(found)) / 2
         speed = _length(velocity) / scale
-        drift = _SWERVE + _HASTE * speed + _SPEED * (1 - first) * (1 - second)
+        drift = _SWERVE * slack + _HASTE * speed + _SPEED * (1 - first) * (1 - second)
         reach = _JITTER + drift * elapsed
         miss = _length((centre(found) - centre(old.boxes)[:, None] - shift) * [1, _UPRIGHT])
         stray = _STRAY * np.log1p(np.square(miss / (scale * reach)))
         turn = first * second * np.log1p(np.square(_length(after - before) / scale / (0.5 + drift)))
         # The side that changed less: a stride, a turn or an occlusion changes only one.
         change = abs(np.log(sides(found)) - np.log(sides(old.boxes))[:, None])
-        growth = np.minimum(change[..., 0], change[..., 1]) / (1 + elapsed)
+        growth = np.minimum(change[..., 0], change[..., 1]) * np.sqrt(slack) / (1 + elapsed)
         focus = _FOCUS * np.maximum(-np.log(reach), 0)
         # Whichever view suits the pair best counts.
         return (_OVERLAP * overlap + focus - stray - _TURN * turn - _GROWTH * growth).max(-1)
