@@ -61,7 +61,7 @@ def davis(data: Path) -> list[Path]:
 
 
 def moving_shots(data: Path) -> list[Frames]:
-    """Every second shot of DAVIS, played to and fro for 8 s. Thresholds come from the others."""
+    """Every second shot of DAVIS, played to and fro for 8 s."""
     clips = map(read_clip, davis(data)[1::2])
     return [np.concatenate([clip, clip[-2:0:-1]] * 5)[: 8 * FPS] for clip in clips]
 

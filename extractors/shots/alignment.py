@@ -28,17 +28,17 @@ def _grid(length: int) -> Floats:
 
 
 @cache
-def _kernels(length: int) -> tuple[Floats, Floats]:
+def kernels(length: int, radius: float = _BLUR) -> tuple[Floats, Floats]:
     """Weights that read a blurred line, and its slope, at every fraction of a pixel."""
     offsets = np.arange(length) + 0.5 - np.arange(length * _PHASES + 1)[:, None] / _PHASES
-    blur = np.exp(-0.5 * (offsets / _BLUR) ** 2)
+    blur = np.exp(-0.5 * (offsets / radius) ** 2)
     blur[blur < 1e-6] = 0  # denormal floats are slow
     blur /= blur.sum(1, keepdims=True)
     slope = np.gradient(blur, 1 / _PHASES, axis=0)
     return blur.astype(np.float32), slope.astype(np.float32)
 
 
-def _taps(places: Floats, length: int) -> NDArray[np.intp]:
+def taps(places: Floats, length: int) -> NDArray[np.intp]:
     return np.rint((places + length / 2).clip(0, length) * _PHASES).astype(np.intp)
 
 
@@ -56,7 +56,7 @@ def _view(grey: Floats, moves: Floats) -> Floats:
     """(B, h/2, w/2) views of (B, h, w) thumbnails, with (B, 3) `moves` undone."""
     _, height, width = grey.shape
     ys, xs = _places(moves, height, width)
-    down, across = _kernels(height)[0][_taps(ys, height)], _kernels(width)[0][_taps(xs, width)]
+    down, across = kernels(height)[0][taps(ys, height)], kernels(width)[0][taps(xs, width)]
     return down @ grey @ across.swapaxes(1, 2)
 
 
@@ -98,8 +98,8 @@ class Alignment:
         _, height, width = grey.shape
         self._after = grey[1:]
         ys, xs = _grid(height), _grid(width)
-        down, down_slope = (kernel[_taps(ys, height)] for kernel in _kernels(height))
-        across, across_slope = (kernel[_taps(xs, width)].T.copy() for kernel in _kernels(width))
+        down, down_slope = (kernel[taps(ys, height)] for kernel in kernels(height))
+        across, across_slope = (kernel[taps(xs, width)].T.copy() for kernel in kernels(width))
         columns = grey @ across
         self.views = down @ columns  # (B + 1, h/2, w/2)
         self.area = picture_area(self.views)

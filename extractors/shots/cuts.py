@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from .alignment import Floats
 from .measures import Measures, recolouring, unlike, widespread
+from .network import Chances
 
 RISE = 0.2  # of mismatch above that of the neighbouring frames
 UNRELATED = 0.4  # a mismatch that only a cut or violent movement reaches
@@ -15,6 +16,7 @@ SAME_SCENE = 0.25  # layouts that match better than this show one scene
 MOMENT = 0.4  # seconds; the longest flash, and the longest that a low frame rate holds a picture
 FLAT = 8  # grey levels of contrast, below which only colour can tell pictures apart
 REPEAT = 0.5  # grey levels; a layout that changes less, on average, is the last frame again
+UNLIKELY, SURE = 0.05, 0.7  # chances of a cut
 _CHUNK = 4096
 
 
@@ -45,6 +47,13 @@ def is_back(
     return bool((same_edges | same_colours).any())
 
 
+def differ(measures: Measures, first: NDArray[np.int64], second: NDArray[np.int64]) -> bool:
+    """Whether two rows, each in an array of its own, show different scenes."""
+    plain = measures["contrast"][[first, second]].max() < FLAT
+    changed = plain or unlike(measures, first, second)[0] > SAME_SCENE
+    return bool(changed and widespread(measures, first, second)[0])
+
+
 def _is_passing(measures: Measures, times: NDArray[np.float64], row: int) -> bool:
     first, stop = np.searchsorted(times, [times[row] - MOMENT, times[row] + MOMENT])
     step = max(1, (stop - first) // 10)
@@ -52,8 +61,13 @@ def _is_passing(measures: Measures, times: NDArray[np.float64], row: int) -> boo
     return is_back(measures, before, np.arange(row, max(stop, row + 1), step), row)
 
 
-def find_cuts(measures: Measures, times: NDArray[np.float64]) -> tuple[list[int], list[int]]:
-    """The rows that follow a cut, and those that only jump as a flash or a glitch comes or goes."""
+def find_cuts(
+    measures: Measures, times: NDArray[np.float64], chances: Chances
+) -> tuple[list[int], list[int]]:
+    """The rows that follow a cut, and those that only jump as a flash or a glitch comes or goes.
+
+    The network's `chances` decide where it is sure, and the rules elsewhere.
+    """
     fresh = _fresh(measures)
     change = measures["mismatch"].astype(np.float32)
     flat = measures["contrast"] < FLAT
@@ -62,11 +76,12 @@ def find_cuts(measures: Measures, times: NDArray[np.float64]) -> tuple[list[int]
         change[rows + 1] = np.maximum(change[rows + 1], recolouring(measures, rows, rows + 1) / 60)
     cuts: list[int] = []
     jolts: list[int] = []
-    for place in np.flatnonzero(change[fresh] > RISE):
+    sure = (chances.cut > SURE) & (change > RISE / 2)
+    for place in np.flatnonzero(((change > RISE) | sure)[fresh]):
         row = int(fresh[place])
         near = np.append(fresh[max(place - 2, 0) : place], fresh[place + 1 : place + 3])
         near = near[(np.abs(near - row) <= 2) | (np.abs(times[near] - times[row]) <= MOMENT)]
-        sudden = change[row] > _usual(change[near]) + RISE
+        sudden = sure[row] or change[row] > _usual(change[near]) + RISE
         if not sudden and change[row] > UNRELATED:
             # In violent movement no edges match, but the colours stay.
             rows = np.append(row, near)
@@ -75,5 +90,8 @@ def find_cuts(measures: Measures, times: NDArray[np.float64]) -> tuple[list[int]
                 colour[1:] *= np.abs(times[near] - times[row]) < MOMENT / 3
             sudden = colour[0] > 3 * _usual(colour[1:]) + FLAT
         if sudden and widespread(measures, np.array([row - 1]), np.array([row]))[0]:
-            (jolts if _is_passing(measures, times, row) else cuts).append(row)
+            # To the network, a cut with one mixed frame is a dissolve. It knows no plain colours.
+            chance = chances.cut[row] + chances.middle[row - 1 : row + 1].max()
+            unlikely = chance < UNLIKELY and not flat[row - 1 : row + 1].any()
+            (jolts if unlikely or _is_passing(measures, times, row) else cuts).append(row)
     return cuts, jolts

@@ -1,4 +1,4 @@
-"""Fades, dissolves and flashes: the frames that show no shot as it is."""
+"""Fades, dissolves, wipes and flashes: the frames that show no shot as it is."""
 
 from __future__ import annotations
 
@@ -8,17 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .alignment import Floats
-from .cuts import MOMENT, UNRELATED, is_back
-from .measures import Measures, unlike, widespread
-from .mismatch import slopes
+from .cuts import FLAT, MOMENT, SURE, differ, is_back
+from .measures import Measures, recolouring, widespread
+from .network import Chances
 
 BLANK = 2.0  # grey levels of contrast
 BLACK = 24  # grey levels; some files put black at 16
 FADED = 0.15  # of the contrast on either side
-LONGEST = 3.0  # seconds that a dissolve, or half of a fade, may take
-STRAY = 0.2  # how far a dissolve's middle may be from a mix of its ends; a cut or wipe has 0.25
+LONGEST = 3.0  # seconds that half of a fade may take
+LIKELY = 0.9  # the chance that a dissolve or wipe must reach; real videos have few
+CERTAIN = 0.97  # and one that leaves the colours as they were, as movement does
 FLASH = 25  # grey levels
-_CHUNK = 1024
 
 
 class Transition(NamedTuple):
@@ -29,9 +29,17 @@ class Transition(NamedTuple):
     start: int | None
 
 
-def _runs(flags: NDArray[np.bool_]) -> list[list[int]]:
+def runs(flags: NDArray[np.bool_]) -> list[list[int]]:
     """[first, stop] of each run of True."""
     return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()
+
+
+def covered(transitions: list[Transition], count: int) -> NDArray[np.bool_]:
+    """(count,) whether a row is in any of them."""
+    inside = np.zeros(count, bool)
+    for first, stop, _ in transitions:
+        inside[first:stop] = True
+    return inside
 
 
 def _peaks(values: Floats, reach: int) -> tuple[Floats, Floats]:
@@ -65,7 +73,7 @@ def find_fades(
     # The step into or out of the blank may look like a cut, however long the fade.
     inner = [row for row in cuts if not low[max(row - 2, 0) : row + 2].any()]
     walls = np.unique([0, *inner, *jolts, count])
-    for dark, light in _runs(low):
+    for dark, light in runs(low):
         earliest = walls[np.searchsorted(walls, dark, side="right") - 1]
         latest = walls[np.searchsorted(walls, light)]
         first = dark - _ramp(contrast[earliest:dark][::-1], rate)
@@ -74,7 +82,9 @@ def find_fades(
             first = fades.pop().first
         if (first, stop) == (dark, light) and (light - dark > MOMENT * rate or low.all()):
             continue  # a shot of its own, between cuts
-        start = light if stop == light else dark if first == dark else (dark + light) // 2
+        blankest = contrast[dark:light] < contrast[dark:light].min() + BLANK / 2
+        dawn = light - int(blankest[::-1].argmax())
+        start = light if stop == light else dark if first == dark else dawn
         ends = np.array([first - 1, stop]).clip(0, count - 1)
         is_quick = stop - first <= 1.5 * MOMENT * rate
         divides = (
@@ -99,61 +109,30 @@ def find_blanks(measures: Measures) -> NDArray[np.bool_]:
     return black | ((measures["contrast"] < BLANK) & (layouts.min((1, 2)) > 255 - BLACK))
 
 
-def _edges(measures: Measures, rows: NDArray[np.int64]) -> Floats:
-    layouts = measures["layout"][rows].astype(np.float32)
-    return slopes(layouts).reshape(len(rows), 2 * layouts.shape[1] * layouts.shape[2])
-
-
-def _mix(old: Floats, middle: Floats, new: Floats) -> tuple[Floats, Floats]:
-    """How far along the line from `old` to `new` each middle is, and its squared stray from it."""
-    line, offset = new - old, middle - old
-    length = np.vecdot(line, line) + line.shape[-1]
-    along = np.vecdot(offset, line) / length
-    return along, np.vecdot(offset, offset) / length - along**2
-
-
-def _mixes(measures: Measures, rows: NDArray[np.int64], half: int) -> list[tuple[float, int, int]]:
-    """(score, row, half) for the rows that mix the pictures `half` frames before and after them."""
-    detail = measures["detail"]
-    # Implied by the limits on `along` and `kept` below, and far cheaper.
-    rows = rows[detail[rows] < 0.81 * np.maximum(detail[rows - half], detail[rows + half])]
-    old, middle, new = (_edges(measures, rows + shift) for shift in (-half, 0, half))
-    along, stray = _mix(old, middle, new)
-    stray /= np.maximum(4 * along * (1 - along), 1e-3)
-    apart = np.vecdot(new - old, new - old) / (np.vecdot(old, old) + np.vecdot(new, new) + 1)
-    # Slow movement also passes along that line, but keeps its fine detail. The details of two
-    # unrelated pictures partly cancel.
-    of_old, of_new = (1 - along) * detail[rows - half] ** 0.5, along * detail[rows + half] ** 0.5
-    kept = (detail[rows] - of_old**2 - of_new**2) / np.maximum(2 * of_old * of_new, 1e-3)
-    likely = (np.abs(along - 0.5) < 0.3) & (stray < STRAY) & (apart > 0.4) & (np.abs(kept) < 0.4)
-    rows, scores = rows[likely], (apart * (1 - stray))[likely]
-    ends = rows - half, rows + half
-    differ = (unlike(measures, *ends) > UNRELATED) & widespread(measures, *ends)
-    return [(score, row, half) for score, row in zip(scores[differ], rows[differ], strict=True)]
-
-
-def find_dissolves(measures: Measures, rate: float, taken: NDArray[np.bool_]) -> list[Transition]:
-    """Stretches that are a mix of two different scenes, outside the (n,) rows already `taken`."""
-    count = len(measures)
-    found = []
-    halves = np.unique(np.round(1.4 ** np.arange(16)).astype(int))
-    for half in halves[halves <= max(1, rate * LONGEST / 2)].tolist():
-        centres = np.arange(half, count - half, max(1, half // 4))
-        for first in range(0, len(centres), _CHUNK):
-            found += _mixes(measures, centres[first : first + _CHUNK], half)
-    taken, dissolves = taken.copy(), []
-    for _, row, half in sorted(found, reverse=True):
-        rows = np.arange(row - half, row + half + 1)
-        if taken[rows].any():
-            continue
-        edges = _edges(measures, rows)
-        along, _ = _mix(edges[:1], edges, edges[-1:])
-        if np.diff(along).max() > max(0.5, 0.85 / half):
-            continue  # a cut
-        # The ramp is timed by its middle half: its ends are lost in the shots' own movement.
-        middle = int(rows[0] + (along < 0.5).sum())
-        reach = int((np.abs(along - 0.5) < 0.3).sum())
-        first, stop = max(middle - reach, 1), min(middle + reach, count - 1)
-        taken[min(first, rows[1]) : max(stop, rows[-1])] = True
-        dissolves.append(Transition(first, stop, middle))
-    return dissolves
+def find_blends(
+    measures: Measures, chances: Chances, cuts: list[int], fades: list[Transition]
+) -> list[Transition]:
+    """Dissolves and wipes between two different scenes, outside the `fades`."""
+    count, sure = len(measures), np.array([row for row in cuts if chances.cut[row] > SURE], int)
+    taken = covered(fades, count)
+    halves = {row: (stop - first) / 2 for first, stop, _ in fades for row in (first, stop)}
+    middles = runs((chances.middle > 0.5) & ~taken)
+    middles = [[a, b] for a, b in middles if chances.middle[a:b].max() > LIKELY]
+    pure = (chances.inside < 0.4) | taken
+    pure[sure] = pure[sure - 1] = True  # so a cut just before or after still counts
+    outside = np.r_[-1, np.flatnonzero(pure), count]
+    blends: list[Transition] = []
+    for place, (begin, end) in enumerate(middles):
+        earliest = blends[-1].stop if blends else 0
+        latest = (end + middles[place + 1][0]) // 2 if place + 1 < len(middles) else count
+        first = max(outside[np.searchsorted(outside, begin) - 1] + 1, earliest)
+        stop = min(outside[np.searchsorted(outside, end)], latest)
+        ends = np.array([[first - 1], [stop]]).clip(0, count - 1)
+        needed = LIKELY if recolouring(measures, *ends)[0] > FLAT else CERTAIN
+        is_likely = chances.middle[begin:end].max() > needed
+        if begin and end < count and is_likely and differ(measures, *ends):
+            start = min(sure[(first <= sure) & (sure <= stop)], default=(begin + end + 1) // 2)
+            # A fade's ramp is found too short where the picture moves. The rest counts no more.
+            is_ramp = any(halves.get(row, count) < stop - first for row in (first, stop))
+            blends.append(Transition(int(first), int(stop), None if is_ramp else int(start)))
+    return blends

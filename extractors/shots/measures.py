@@ -1,4 +1,4 @@
-"""What is kept of each frame: 358 bytes, from which shots and keyframes are found."""
+"""What is kept of each frame: 362 bytes, from which shots and keyframes are found."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ MEASURES = np.dtype(
         ("mismatch", np.float16),  # with the last frame, after that move
         ("contrast", np.float32),  # the deviation of grey levels, without letterbox bars
         ("detail", np.float32),  # the mean square of the thumbnail's finest structure
+        ("slope", np.float16),  # its mean size, which a few strong edges sway less
+        ("residual", np.float16),  # grey levels by which the last frame differs, after the move
     ]
 )
 Measures = NDArray[Any]  # (n,) of MEASURES
@@ -38,12 +40,13 @@ def measure(thumbnails: NDArray[np.uint8]) -> Measures:
     measures["move"], aligned = alignment.solve()
     measures["contrast"] = contrast = _contrast(views[1:], alignment.area[1:])
     # Most frames of most videos are too like the last for the mismatch to be worth finding.
-    changed = np.flatnonzero(_power(aligned - views[:-1]) > np.square(contrast / 20))
+    measures["residual"] = residual = np.sqrt(_power(aligned - views[:-1]))
+    changed = np.flatnonzero(residual > contrast / 20)
     measures["mismatch"][changed] = mismatch(views[changed], aligned[changed])
     lines = grey[1:].reshape(count - 1, -1)
-    measures["detail"] = _power(grey[1:, :, 1:] - grey[1:, :, :-1]) + _power(
-        lines[:, width:] - lines[:, :-width]
-    )
+    across, down = grey[1:, :, 1:] - grey[1:, :, :-1], lines[:, width:] - lines[:, :-width]
+    measures["detail"] = _power(across) + _power(down)
+    measures["slope"] = np.abs(across, out=across).mean((1, 2))
     return measures
 
 

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from .alignment import Floats
 from .camera import camera_path, steady
 from .cuts import MOMENT, find_cuts
-from .gradual import find_blanks, find_dissolves, find_fades, find_flashes
+from .gradual import covered, find_blanks, find_blends, find_fades, find_flashes
 from .measures import MEASURES, Measures, measure
+from .network import chances_of
 
 THUMBNAIL = (64, 48)  # width and height, whatever the video's proportions
 _BLOCK = 48  # frames measured at once: enough to spread NumPy's overhead, and still in the cache
@@ -24,7 +25,7 @@ class Scan:
 
     starts: NDArray[np.int64]  # (S,) the first row of each shot, beginning with 0
     camera: Floats  # (n, 3) [s, tx, ty] since the shot's first frame; see `camera_path`
-    clear: NDArray[np.bool_]  # (n,) not blank, and not in a fade, a dissolve or a flash
+    clear: NDArray[np.bool_]  # (n,) not blank, and not in a fade, a dissolve, a wipe or a flash
     measures: Measures  # (n,)
     rate: float  # mean frames a second
 
@@ -70,14 +71,11 @@ def interpret(measures: Measures, times: NDArray[np.float64], size: tuple[int, i
     count, duration = len(times), float(times[-1] - times[0])
     rate = (count - 1) / duration if duration > 0 else 1.0
     rate = min(rate, _FASTEST)
-    cuts, jolts = find_cuts(measures, times)
-    mixed = np.zeros(count, bool)
-    transitions = find_fades(measures, rate, cuts, jolts)
-    for first, stop, _ in transitions:
-        mixed[first:stop] = True
-    transitions += find_dissolves(measures, rate, mixed)
-    for first, stop, _ in transitions:
-        mixed[first:stop] = True
+    chances = chances_of(measures, rate)
+    cuts, jolts = find_cuts(measures, times, chances)
+    fades = find_fades(measures, rate, cuts, jolts)
+    transitions = fades + find_blends(measures, chances, cuts, fades)
+    mixed = covered(transitions, count)
     # A quick transition also looks like a cut or two, and counts once.
     starts = [row for row in cuts if not mixed[row - 1 : row + 1].any()]
     starts += [start for _, _, start in transitions if start is not None]

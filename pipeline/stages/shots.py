@@ -7,6 +7,7 @@ from ..stage import Arrays, Stage, Video
 class ShotsStage(Stage):
     """The scan adapts to the footage, so there is nothing to set."""
 
+    revision = 2
     axes = {"of_frame": (FRAME,), "camera": (FRAME,)}
     scans = True
 

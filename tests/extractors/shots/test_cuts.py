@@ -40,6 +40,13 @@ def test_cuts_are_found_wherever_they_fall(seed):
     assert scan(*shots).starts.tolist() == [0, *np.cumsum(lengths)[:-1]]
 
 
+@pytest.mark.parametrize("length", [2, 3])
+def test_cuts_a_few_frames_apart(length):
+    first, second, third = scenes()
+    found = scan(second, first[:length], footage("bikes.mp4")[40 : 40 + length], third)
+    assert found.starts.tolist() == [0, 50, 50 + length, 50 + 2 * length]
+
+
 def test_a_montage_of_stills():
     stills = footage("bikes.mp4")[[10, 50, 160, 200, 100]]
     assert scan(stills.repeat(6, axis=0)).starts.tolist() == [0, 6, 12, 18, 24]
