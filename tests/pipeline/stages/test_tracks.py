@@ -175,3 +175,9 @@ def test_slots_are_permutations_and_ids_are_sound_for_any_boxes(method, assignme
         assert (ids[arrays["objects/scores"] < 0.5] == -1).all()
         assert all(len(set(row[row >= 0])) == (row >= 0).sum() for row in ids)
         assert np.unique(ids[ids >= 0]).tolist() == list(range(len(tracks["labels"])))
+
+
+def test_certain_boxes_stay_linked_through_turns_between_sparse_frames():
+    x = np.array([0, 10, 20, 30, 1600, 30, 20])[:, None]
+    arrays = scene([x * [1, 0, 1, 0] + [0, 0, 40, 100]], fps=0.4, scores=np.ones((7, 1)))
+    assert identities(arrays) == [[0]]
