@@ -34,6 +34,7 @@ class KeyframesSettings(AppearanceSettings):
 
 
 class KeyframesStage(AppearanceStage):
+    revision = 2
     Settings = KeyframesSettings
     settings: KeyframesSettings
     scans = True
