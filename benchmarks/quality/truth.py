@@ -1,4 +1,4 @@
-"""Whether tracked things exist and learned relations hold, end to end on footage not tuned on.
+"""Whether tracked things exist and learned relations hold, end to end on real footage.
 
 The stores stay in build/truth, so a second run extracts nothing. `truth.csv` is model-labelled:
 each row is a track or a span, as seen in one frame, and whether it is right. Those marked
@@ -23,7 +23,8 @@ from ..report import Row, main
 from .captions import AMBIGUOUS, SALIENT, WORDS, held_out, mentions
 
 STORES = Path(__file__).parents[2] / "build" / "truth"
-CLIPS = 60
+CLIPS = 48
+STUDIED = 12  # clips that, like DAVIS and the videos, some of the graph's doubts were drawn from
 VIDEOS = "Megamind.avi", "dog_eating_854132.mp4", "gym_basketball.mp4", "v_GGSY1Qvo990.mp4"
 SAME = 0.7  # the IoU at which a box is a labelled one
 Label = dict[str, str]
@@ -32,7 +33,8 @@ Mentions = dict[str, Counter[str]]
 
 def run(data: Path) -> Iterator[Row]:
     named = mentions(data / "msrvtt")
-    clips = _extract("msrvtt", held_out(data / "msrvtt", named)[:CLIPS], {"frames.count": 16})
+    files = held_out(data / "msrvtt", named)[:CLIPS]
+    clips = _extract("msrvtt", files, {"frames.count": 16})
     yield from caption_rows(clips, named, mentions(data / "msrvtt", AMBIGUOUS))
     davis = sorted((data / "davis" / "JPEGImages" / "480p").iterdir())
     stores = (
@@ -44,7 +46,9 @@ def run(data: Path) -> Iterator[Row]:
         labels = list(csv.DictReader(file))
     videos = {id: store[id] for store in stores for id in store.ids}
     yield from track_rows(videos, [row for row in labels if not row["predicate"]])
-    yield from span_rows(videos, [row for row in labels if row["predicate"]])
+    for ids in list(videos), [file.stem for file in files[STUDIED:]]:
+        own = [row for row in labels if row["predicate"] and row["video"] in ids]
+        yield from span_rows({id: videos[id] for id in ids}, own)
 
 
 def _extract(name: str, sources: list[Path], settings: dict[str, Any]) -> Store:
