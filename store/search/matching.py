@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating]
 
 REACH = 15  # frames on each side of the best one that count for a video
-SHARPNESS = 0.04  # the difference of cosines that makes a frame weigh e times as much
+SHARPNESS = 0.05  # the difference of cosines that makes a frame weigh e times as much
 # Some videos come close to every text. They lose this share of their match with everyday texts,
 # which is a soft maximum at the second temperature.
-LOWERING, EVERYDAY_SHARPNESS = 0.5, 0.02
+LOWERING, EVERYDAY_SHARPNESS = 0.6, 0.02
 LEAST_RANGE = 0.05  # of a video's cosines: smaller differences are mostly noise
 
 
