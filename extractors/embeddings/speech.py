@@ -182,20 +182,25 @@ class Transcriber:
         languages = [self._language] * len(parts)
         if self._languages and not self._language:
             languages = [*self._languages_of(encoded)]
-        found = []
+        found, rests = [], []
         for row, segments in enumerate(self._decode(encoded, languages, windows)):
             if _is_stuck(segments):
                 if is_doubtful(starts[row], ends[row]):
                     continue
                 alone = encoded[[row]], [languages[row]], [windows[row]]
                 [segments] = self._decode(*alone, no_repeat_ngram_size=4)
+            if segments and not segments[-1].text:
+                rest = windows[row].clip(starts[row] + segments[-1].start)
+                if segments[-1].start > 1 and len(rest := rest[np.diff(rest)[:, 0] > 2 * MARGIN]):
+                    rests.append(rest)
             for text, start, end, confidence in segments:
                 text = " ".join(_ANNOTATION.sub(" ", text).split())
                 times = fitted(starts[row] + start, starts[row] + end, windows[row])
                 is_sure = times and (confidence >= SURE or not is_doubtful(*times))
                 if times and is_sure and any(map(str.isalnum, text)):
                     found.append(Utterance(text, *map(float, times)))
-        return found
+        found += self._transcribe(sound, chances, rests) if rests else []
+        return sorted(found, key=lambda utterance: utterance.start)
 
     def _decode(
         self, encoded: Tensor, languages: list[Any], windows: list[Spans], **options: Any
@@ -218,7 +223,11 @@ class Transcriber:
             return [self._segments(*row) for row in rows]
 
     def _segments(self, tokens: list[int], chances: list[float]) -> list[_Segment]:
-        """Text between timestamps, which are tokens for each 20 ms. The last may be missing."""
+        """Text between timestamps, which are tokens for each 20 ms. The last may be missing.
+
+        Where speech comes near a window's end, Whisper may open a segment and leave it to the next
+        window. That one comes last, with no text.
+        """
         zero = self._model.generation_config.no_timestamps_token_id + 1
         tokenizer, segments, start, places = self._processor.tokenizer, [], 0.0, list[int]()
         for place, token in enumerate([*tokens, zero + int(WINDOW * 50)]):
@@ -230,4 +239,7 @@ class Transcriber:
                     confidence = sum(chances[each] for each in places) / len(places)
                     segments.append(_Segment(text, start, time, confidence))
                 start, places = time, []
+        said = [token for token in tokens if token != tokenizer.eos_token_id]
+        if len(said) > 2 and min(said[-2:]) >= zero:
+            segments.append(_Segment("", (said[-1] - zero) / 50, WINDOW, 0))
         return segments

@@ -1,12 +1,20 @@
 import numpy as np
 import pytest
+import torch
 
 import vidgraph
 from benchmarks.speech import RATE, with_sound, word_errors, words_of
 from examples.world.clips import write_video
 from support.speech import soundtrack
-from vidgraph.extractors.embeddings.speech import STEP, WINDOW, speech_spans, windows_of
+from vidgraph.extractors.embeddings.speech import (
+    STEP,
+    WINDOW,
+    Transcriber,
+    speech_spans,
+    windows_of,
+)
 from vidgraph.extractors.errors import ModelError
+from vidgraph.extractors.runtime.device import Device
 from vidgraph.pipeline.stages.speech import SpeechStage
 
 LINES = {2: "the weather is very nice today", 41: "please put the pancake on the table"}
@@ -78,3 +86,30 @@ def test_windows_hold_all_the_speech_and_fit_whisper(seed):
 def test_word_errors_are_the_edit_distance():
     assert word_errors(list("kitten"), list("sitting")) == 3
     assert word_errors(list("abc"), []) == word_errors([], list("abc")) == 3
+
+
+def test_what_whisper_leaves_to_the_next_window_is_heard(monkeypatch):
+    transcribe = Transcriber(
+        RECIPE["speech"]["model"], "en", Device.choose("cpu", "float32", False)
+    )
+    generate, zero = (
+        transcribe._model.generate,
+        transcribe._model.generation_config.no_timestamps_token_id + 1,
+    )
+    first = transcribe._processor.tokenizer.encode(" the weather", add_special_tokens=False)
+
+    def stopping_early(**options):
+        monkeypatch.undo()
+        tokens = generate(**options)
+        steps, told = (
+            len(options["logits_processor"][0].chances),
+            [zero, *first, zero + 120, zero + 120],
+        )
+        tokens[0, -steps:] = transcribe._processor.tokenizer.eos_token_id
+        tokens[0, -steps:][: len(told)] = torch.tensor(told)
+        return tokens
+
+    monkeypatch.setattr(transcribe._model, "generate", stopping_early)
+    with torch.inference_mode():
+        heard = transcribe(torch.from_numpy(soundtrack({0.5: LINES[2], 4: LINES[41]}, 8)[0]))
+    assert [words_of(each.text) for each in heard] == [["the", "weather"], LINES[41].split()]
