@@ -243,6 +243,7 @@ class DerivedStage(Stage):
 
     decodes = False
     needs: tuple[str, ...] = ()  # full names, such as "objects/boxes"
+    wants: tuple[str, ...] = ()  # of a built-in stage: further arrays, if they are there
 
     @property
     def upstream(self) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 The stand-in takes 70 ms for a video's 32 frames, and gives made-up objects. All else is real:
 decoding, batching, tracks, graphs and the store. The frames are small, so that two cores can
-decode them as fast as a GPU's host decodes large ones.
+decode them as fast as a GPU's host decodes large ones. Tracks and graphs need more cores than two.
 """
 
 import tempfile
@@ -70,6 +70,17 @@ def _objects(height: int, width: int) -> dict[str, Any]:
 
 
 def run(data: Path) -> Iterator[Row]:
+    networks: dict[str, Any] = {"appearance": {}, "objects": {}}
+    graphs = networks | {"tracks": {"check": False}, "graph": {}}
+    for work, recipe in ("Appearance and objects", networks), ("With tracks and graphs", graphs):
+        busy, each = measure(recipe)
+        yield Row(
+            work, f"{busy:.0%} busy", "", f"{each * 1e3:.1f} ms a video on the feeding thread"
+        )
+
+
+def measure(recipe: dict[str, Any]) -> tuple[float, float]:
+    """The share of the time that the device works, and the feeding thread's seconds a video."""
     card = StandIn()
 
     def objects(_: Any, pixels: Any, frames: Any) -> dict[str, Any]:
@@ -92,15 +103,12 @@ def run(data: Path) -> Iterator[Row]:
     ):
         small = [(height // 8 * 2, width // 8 * 2) for height, width in SIZES]
         videos = write_corpus(Path(folder), VIDEOS, FRAMES, small)
-        recipe: Any = {"appearance": {}, "objects": {}, "tracks": {"check": False}, "graph": {}}
         outcome = vidgraph.extract(videos, f"{folder}/store.zarr", recipe, device="cpu")
         assert outcome.extracted == VIDEOS, outcome.failures
     starts, lengths, own = np.array(card.calls).T
     first = np.searchsorted(lengths.cumsum(), WARM * sum(SECONDS.values()))
     busy = lengths[first:].sum() / (card.free_at - starts[first])
-    each = (own[-1] - own[first]) / (VIDEOS - WARM)
-    yield Row("A stand-in device is busy, on ten frame sizes", f"{busy:.0%}", "", "")
-    yield Row("The feeding thread's own time", f"{each * 1e3:.1f} ms a video", "", "")
+    return busy, (own[-1] - own[first]) / (VIDEOS - WARM)
 
 
 if __name__ == "__main__":

@@ -16,12 +16,12 @@ from ..planning.plan import Task
 from ..stages.frames import FramesSettings
 from . import decoder_process
 from .decoder_process import Ended, Frame, Message, Opened, Reached, Request, Scanned, write
+from .deriving import ONE_THREAD
 from .shared_copies import SharedCopies
 from .work import Work
 
 START_SECONDS = 300  # importing from a cold network file system is slow, and no video's fault
 _FOREVER = 1e8  # seconds; a socket takes no longer timeout
-_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 # By default glibc hands each frame's memory back, and faults the next one's in.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
 
@@ -41,7 +41,7 @@ class _Process:
                 [sys.executable, "-P", "-c", program, *map(str, inherited)],
                 pass_fds=inherited,
                 stdin=subprocess.DEVNULL,
-                env=_KEEP_MEMORY | os.environ | _ONE_THREAD,
+                env=_KEEP_MEMORY | os.environ | ONE_THREAD,
             )
         self.incoming, self.outgoing = self.channel.makefile("rb"), self.channel.makefile("wb")
         self.is_ready = False

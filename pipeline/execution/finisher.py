@@ -1,4 +1,4 @@
-"""The thread beside the one that feeds the device: it finishes videos, and does all writing."""
+"""The threads beside the one that feeds the device: they finish videos, and do all writing."""
 
 from __future__ import annotations
 
@@ -8,12 +8,17 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cached_property
+from threading import Lock
 from typing import Any
 
 from ...store.reader import Record
 from ...store.writer import Writer
 from ..planning.plan import Task
-from .finishing import finish
+from ..stage import Arrays, DerivedStage
+from ..stages.table import STAGES
+from .deriving import DerivingProcess
+from .finishing import Finished, Inputs, finish, record
+from .gathering import checked
 from .job import Job, Report
 from .resuming import Resumer, Unsaved
 from .work import Work
@@ -24,12 +29,18 @@ COMMIT_BYTES = 128 << 20
 class Finisher:
     """Its methods return at once. What they ask for is done in the order of asking."""
 
-    def __init__(self, job: Job, resumer: Resumer, stored: Callable[[Task], Record | None]) -> None:
+    def __init__(
+        self, job: Job, resumer: Resumer, stored: Callable[[Task], Record | None], processes: int
+    ) -> None:
+        """With `processes`, so many videos get their tracks and graphs at once."""
         self._job, self._specs, self._resumer, self._stored = job, job.specs, resumer, stored
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="finisher")
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="writer")
+        self._finishing = ThreadPoolExecutor(max(1, processes), thread_name_prefix="finisher")
+        self._processes = [DerivingProcess() for _ in range(processes)]
+        self._idle, self._one_at_a_time = list(self._processes), Lock()
         self._asked: deque[Future[Report]] = deque()
         self.videos = 0  # that have been given and not yet reported
-        # The rest is the thread's own.
+        # The rest is the writing thread's own.
         self._uncommitted: list[str] = []
         self._used_up: list[str] = []  # those of them whose saved progress is of no more use
         self._oldest = 0.0
@@ -40,7 +51,13 @@ class Finisher:
 
     def finish(self, work: Work) -> None:
         self.videos += 1
-        self._ask(self._finish, work)
+        # If reading or a network failed, a retry goes on from what was saved. If the results
+        # themselves turn out to be at fault, it must not get them back.
+        is_used_up = not work.failures
+        finished = self._finishing.submit(
+            lambda: finish(work, self._specs, self._stored(work.task), self._derive)
+        )
+        self._ask(self._record, (work, is_used_up, finished))
 
     def save(self, pieces: list[Unsaved]) -> None:
         if pieces:
@@ -63,7 +80,10 @@ class Finisher:
             report.add(done)
 
     def close(self) -> None:
+        self._finishing.shutdown(cancel_futures=True)
         self._thread.shutdown(cancel_futures=True)
+        for process in self._processes:
+            process.close()
 
     def _ask(self, step: Callable[[Report, Any], None], argument: Any) -> None:
         def run() -> Report:
@@ -72,13 +92,22 @@ class Finisher:
 
         self._asked.append(self._thread.submit(run))
 
-    def _finish(self, report: Report, work: Work) -> None:
-        id = work.task.entry.id
-        # If reading or a network failed, a retry goes on from what was saved. If the results
-        # themselves turn out to be at fault, it must not get them back.
-        if not work.failures:
-            self._used_up.append(id)
-        finish(work, self._specs, self._stored(work.task), self._writer, report.seconds)
+    def _derive(self, stage: DerivedStage, inputs: Inputs) -> Arrays:
+        if not (self._processes and type(stage) in STAGES.values()):
+            with self._one_at_a_time:  # a user's stage may keep state, or reuse its arrays
+                arrays = checked(stage.name, stage.compute(inputs))
+                return {key: array.copy() for key, array in arrays.items()}
+        process = self._idle.pop()
+        try:
+            return checked(stage.name, process.compute(stage, inputs))
+        finally:
+            self._idle.append(process)
+
+    def _record(self, report: Report, video: tuple[Work, bool, Future[Finished]]) -> None:
+        work, is_used_up, finished = video
+        record(work, finished.result(), self._writer)
+        report.seconds |= finished.result().seconds
+        self._used_up += [id := work.task.entry.id] * is_used_up
         if not self._uncommitted:
             self._oldest = time.monotonic()
         self._uncommitted.append(id)

@@ -1,8 +1,8 @@
 """From what was gathered for a video to its rows in the store."""
 
 import time
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -16,6 +16,7 @@ from .gathering import checked
 from .work import Work
 
 Axes = dict[str, tuple[str, ...]]
+Derive = Callable[[DerivedStage, "Inputs"], Arrays]
 
 
 class Inputs(Mapping[str, NDArray[Any]]):
@@ -43,32 +44,42 @@ class Inputs(Mapping[str, NDArray[Any]]):
         return sum(1 for _ in self)
 
 
-def finish(
-    work: Work,
-    specs: Mapping[str, StageSpec],
-    stored: Record | None,
-    writer: Writer,
-    seconds: dict[str, float],
-) -> None:
-    """Add the stages that succeed to the writer, and the others to its failures.
+class Finished(NamedTuple):
+    arrays: Arrays  # by full name
+    axes: Axes
+    stored: Record | None
+    seconds: dict[str, float]  # by stage
 
-    `stored` is what the store has of the video, or of its twin. `seconds` counts by stage.
+
+def finish(
+    work: Work, specs: Mapping[str, StageSpec], stored: Record | None, derive: Derive
+) -> Finished:
+    """The arrays of the stages that succeed. The others join the work's failures.
+
+    `stored` is what the store has of the video, or of its twin.
     """
-    task, source = work.task, source_of(work.task.entry)
     arrays: Arrays = {}
     axes: Axes = {}
-    if task.twin and stored is not None:
+    seconds = {}
+    if work.task.twin and stored is not None:
         arrays, axes = dict(stored), {name: stored.axes(name) for name in stored}
-        source = Source(*source[:4], *stored.source[4:])
     for name, stage in work.stages.items():
         if work.can_run(stage):
             start = time.perf_counter()
             with work.blaming(name):
                 inputs = Inputs(_ancestors(name, specs), arrays, stored)
-                made = _arrays_of(stage, work, inputs)
+                made = _arrays_of(stage, work, inputs, derive)
                 axes |= _axes_of(stage, made, inputs)
                 arrays |= {f"{name}/{key}": array for key, array in made.items()}
-            seconds[name] += time.perf_counter() - start
+            seconds[name] = time.perf_counter() - start
+    return Finished(arrays, axes, stored, seconds)
+
+
+def record(work: Work, finished: Finished, writer: Writer) -> None:
+    """Give the writer a video's arrays and its failures."""
+    (arrays, axes, stored, _), task, source = finished, work.task, source_of(work.task.entry)
+    if task.twin and stored is not None:
+        source = Source(*source[:4], *stored.source[4:])
     if FRAMES in work.stages and FRAMES not in work.failures:
         timeline = work.video.timeline
         source = Source(*source[:4], timeline.decoder, len(timeline.times), timeline.duration)
@@ -87,14 +98,14 @@ def _ancestors(stage: str, specs: Mapping[str, StageSpec]) -> set[str]:
     return {name for need in specs[stage].needs for name in {need, *_ancestors(need, specs)}}
 
 
-def _arrays_of(stage: Stage, work: Work, inputs: Inputs) -> Arrays:
+def _arrays_of(stage: Stage, work: Work, inputs: Inputs, derive: Derive) -> Arrays:
     if not isinstance(stage, DerivedStage):
         return checked(stage.name, stage.finish(work.video, work.results(stage)))
     if lacking := [name for name in stage.needs if name not in inputs]:
         raise VideoError(
             f"it needs {lacking[0]}, and the video has {', '.join(inputs) or 'nothing'}"
         )
-    return {key: array.copy() for key, array in checked(stage.name, stage.compute(inputs)).items()}
+    return derive(stage, inputs)
 
 
 def _axes_of(stage: Stage, arrays: Arrays, inputs: Inputs) -> Axes:

@@ -45,7 +45,9 @@ class Worker:
         self._lookahead = min(cores, 16)
         ahead = self._batcher.size if self._batcher else 64
         self._decoders = DecoderPool(self._begin, job.frames, self._lookahead, ahead, job.deadline)
-        self._finisher = Finisher(job, self._resumer, self._stored)
+        has_gpu = self._batcher is not None and self._batcher.device.runs_ahead
+        processes = min(max(1, cores // 2), 6) * has_gpu
+        self._finisher = Finisher(job, self._resumer, self._stored, processes)
         self._reading = 0  # tasks that the decoders have not ended
         self._decoding: dict[str, Work] = {}  # those of them that have been opened
         self._decoded: list[Work] = []  # their last frames wait for the device, or are on it

@@ -31,6 +31,7 @@ class GraphStage(DerivedStage):
         *("frames/time", "frames/size", "shots/camera"),
         *("objects/boxes", "tracks/ids", "tracks/labels"),
     )
+    wants = "tracks/scores", "check/scores"
 
     def expected_bytes(self, frames: int) -> int:
         return frames * 400

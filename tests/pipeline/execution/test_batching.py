@@ -4,15 +4,23 @@ import threading
 import time
 
 import numpy as np
+import psutil
 import pytest
 import torch
 
 import vidgraph
 from benchmarks.seeded import write_corpus
+from examples.world.clips import write_video
+from support.commands import assert_same
+from support.shapes import shape_frames, shapes_detector
 from support.stages import batcher_of, begin, ready, results
 from vidgraph.extractors.errors import ModelError
 from vidgraph.extractors.runtime.device import Device, Mark, call_sizes
+from vidgraph.pipeline.errors import VideoError
 from vidgraph.pipeline.execution import batching, shortage
+from vidgraph.pipeline.execution.deriving import DerivingProcess
+from vidgraph.pipeline.stages.graph import GraphStage
+from vidgraph.pipeline.stages.tracks import TracksStage
 from vidgraph.store.writer import Writer
 
 
@@ -149,3 +157,29 @@ def test_frames_that_fill_up_a_call_leave_no_trace():
     device, counts = Device(torch.device("cpu"), torch.float32, "auto", 1, 4, pads=True), []
     found = device.map(lambda x: counts.append(len(x)) or {"twice": 2 * x}, torch.arange(6))
     assert counts == [4, 4] and found["twice"].tolist() == [0, 2, 4, 6, 8, 10]
+
+
+def test_tracks_and_graphs_are_the_same_from_processes_of_their_own(tmp_path, monkeypatch):
+    videos = [
+        write_video(tmp_path / f"{n}.mp4", shape_frames(1, seed=n)[0].repeat(3, 0))
+        for n in range(3)
+    ]
+    options = {"settings": shapes_detector() | {"frames.count": 3}, "only": "graph"}
+    vidgraph.extract(videos, tmp_path / "here", **options)
+    monkeypatch.setattr(Device, "runs_ahead", True)
+    for kind in (TracksStage, GraphStage):
+        monkeypatch.setattr(kind, "compute", None)  # only in this process
+    assert not vidgraph.extract(videos, tmp_path / "apart", **options).failures
+    assert_same(tmp_path / "here", tmp_path / "apart")
+    assert any(len(video["graph/edges"]) for video in vidgraph.open(tmp_path / "apart").values())
+    assert not [each for each in psutil.Process().children() if "deriving" in str(each.cmdline())]
+
+
+def test_an_error_or_a_death_in_such_a_process_costs_one_video():
+    stage, process = ready(TracksStage, {"check": False}), DerivingProcess()
+    for _ in range(2):
+        with pytest.raises(KeyError, match="objects/boxes"):
+            process.compute(stage, {})
+        process._child.kill()
+        with pytest.raises(VideoError, match="was lost"):
+            process.compute(stage, {})
