@@ -46,7 +46,7 @@ class Worker:
         ahead = self._batcher.size if self._batcher else 64
         self._decoders = DecoderPool(self._begin, job.frames, self._lookahead, ahead, job.deadline)
         has_gpu = self._batcher is not None and self._batcher.device.runs_ahead
-        processes = min(max(1, cores // 2), 6) * has_gpu
+        processes = min(max(2, cores // 2), cores, 6) * has_gpu
         self._finisher = Finisher(job, self._resumer, self._stored, processes)
         self._reading = 0  # tasks that the decoders have not ended
         self._decoding: dict[str, Work] = {}  # those of them that have been opened

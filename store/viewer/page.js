@@ -72,7 +72,8 @@ function arrive() {
   play(false);
   const wanted = readAddress(), video = videoOf(wanted.video);
   filter = makeFilter(wanted);
-  const first = listed()[0] ?? (videos[0] && placeIn(videos[0], bestFrame(videos[0])));
+  const lively = listed().find((place) => search || videoOf(place.video).tracks.length);
+  const first = lively ?? listed()[0] ?? (videos[0] && placeIn(videos[0], bestFrame(videos[0])));
   Object.assign(state, wanted, video ? !/^\d+$/.test(wanted.frame) && { frame: `${bestFrame(video).number}` } : first);
   const isLost = wanted.video && !video;
   fill("lost", isLost && `The link is to ${wanted.video}, which is not on this page.`);
