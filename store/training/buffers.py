@@ -3,8 +3,10 @@
 A buffer is handed out again only once nothing, in any process, refers to it.
 """
 
+import ctypes
 import math
 import os
+import sys
 import weakref
 from collections import defaultdict, deque
 from collections.abc import Sequence
@@ -18,6 +20,7 @@ from torch.utils.data import get_worker_info
 from ..format.files import Bytes
 
 LARGE = 1 << 20
+_CLOEXEC = 1
 SHARED_FILES = 6  # for each array: those prefetched, in use, and being read
 
 # By array name, since batches of one array are of about one size.
@@ -49,7 +52,7 @@ def _private(name: str, size: int) -> UntypedStorage:
 def _shared(name: str, size: int) -> UntypedStorage:
     """Each loan opens a memory file anew and locks it. torch passes that very description to the
     main process, and the kernel drops the lock when its last copy is closed."""
-    if not hasattr(os, "memfd_create"):  # outside Linux, and in conda's Python
+    if sys.platform != "linux":
         return UntypedStorage._new_shared(size)  # as `default_collate` does
     files = _files[name]
     for file in files:
@@ -57,7 +60,10 @@ def _shared(name: str, size: int) -> UntypedStorage:
             return storage
     if len(files) == SHARED_FILES:  # the caller is keeping its batches
         os.close(files.popleft())
-    files.append(os.memfd_create("vidgraph-batch"))
+    # Portable builds of Python, such as conda's and uv's, lack `os.memfd_create`.
+    if (file := ctypes.CDLL(None, use_errno=True).memfd_create(b"vidgraph-batch", _CLOEXEC)) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    files.append(file)
     storage = _borrow(files[-1], size)
     assert storage is not None  # nobody else has seen this file
     return storage

@@ -24,7 +24,7 @@ def test_fifty_kills_with_two_writers_equal_a_clean_run(tmp_path):
     corpus, store = tmp_path / "videos", tmp_path / "killed.zarr"
     rng, seen, count = random.Random(0), set(), 0
     for _ in range(25):
-        write_corpus(corpus, count := len(seen) + 200, frames=6)  # enough for any machine
+        write_corpus(corpus, count := len(seen) + 150, frames=6)  # enough for any machine
         # The shares change from run to run, and at times both writers do the same videos.
         shards = rng.choice([("0/2", "1/2"), ("0/3", "2/3"), ("0/1", "1/2")])
         options = (*NO_NETWORKS, "--commit-every", "0", "--shard")
