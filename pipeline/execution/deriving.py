@@ -65,7 +65,8 @@ def serve() -> None:
     """Answer until the worker closes the pipe, or dies. A stage comes already set up."""
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)  # the worker decides when to stop
-    outgoing, sys.stdout, stages = sys.stdout.buffer, sys.stderr, {}
+    outgoing, sys.stdout = sys.stdout.buffer, sys.stderr
+    stages: dict[str, DerivedStage] = {}
     with suppress(OSError, EOFError, pickle.UnpicklingError):
         while True:
             name, stage, arrays = pickle.load(sys.stdin.buffer)
