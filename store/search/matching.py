@@ -22,7 +22,7 @@ class Query(NamedTuple):
 
 def pooled(frames: Floats, texts: Floats) -> Floats:
     """(n,): each text's cosine with the mean of the (T, D) frames, weighted by their match."""
-    cosines = texts @ frames.T
+    cosines = np.vecdot(texts[:, None], frames)  # a matrix product would wake BLAS's threads
     weights = np.exp((cosines - cosines.max(1, keepdims=True)) / SHARPNESS)
     lengths = np.sqrt((weights @ (frames @ frames.T) * weights).sum(1))
     return np.asarray((weights * cosines).sum(1) / lengths.clip(1e-9))
@@ -31,9 +31,9 @@ def pooled(frames: Floats, texts: Floats) -> Floats:
 def match(frames: Floats, best: int, query: Query) -> tuple[float, float]:
     """A video's match round its `best` frame, and the deviation of everyday texts' matches."""
     near = frames[max(0, best - REACH) : best + REACH + 1]
-    usual = pooled(near, query.everyday)
+    usual, [own] = pooled(near, query.everyday), pooled(near, query.vector[None])
     likes_all = EVERYDAY_SHARPNESS * np.log(np.exp(usual / np.float64(EVERYDAY_SHARPNESS)).mean())
-    return float(pooled(near, query.vector[None])[0] - LOWERING * likes_all), float(usual.std())
+    return float(own - LOWERING * likes_all), float(usual.std())
 
 
 def relevance(cosines: Floats) -> Floats:

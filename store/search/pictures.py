@@ -12,13 +12,13 @@ from .index import Index, blocks_of
 from .matching import LOWERING, Floats, Query
 
 CHUNK = 16  # frames in one mean, so that a moment of a long video still shows
-AT_ONCE = 512  # means as floats, which then stay in the processor's cache
+AT_ONCE = 128  # means as floats, which then stay in the processor's cache
 
 
 class Means(NamedTuple):
     """The direction of each run of a video's frames, in a byte a value."""
 
-    codes: torch.Tensor  # (n, D) int8
+    codes: NDArray[np.int8]  # (n, D)
     scales: Floats  # (n,) that make the codes unit vectors
     rows: Ints  # (n,) of the part
 
@@ -38,15 +38,17 @@ class PictureIndex(Index[Means]):
             sums.mul_(127 / sums.abs().amax(1, keepdim=True).clamp(min=1e-9)).round_()
             here = slice(done, done := done + len(sums))
             codes[here], scales[here] = sums, 1 / sums.norm(dim=1).clamp(min=1)
-        return Means(codes, scales.numpy(), np.repeat(np.arange(part.rows), runs))
+        return Means(codes.numpy(), scales.numpy(), np.repeat(np.arange(part.rows), runs))
 
     def rough_scores(self, snapshot: Snapshot, stage: str, query: Query) -> NDArray[np.float32]:
         """For each of the snapshot's videos, its best run's match; -inf if it lacks the stage."""
-        vector = torch.tensor(query.vector - LOWERING * query.everyday.mean(0))
+        vector = query.vector - LOWERING * query.everyday.mean(0)
         best = np.full(len(snapshot.keys) + 1, -np.inf, np.float32)
         for means, videos in self.parts(snapshot, stage):
-            products = torch.cat([block.float() @ vector for block in means.codes.split(AT_ONCE)])
-            np.maximum.at(best, videos[means.rows], products.numpy() * means.scales)
+            # On one thread: several would wait for each other at every block.
+            blocks = np.split(means.codes, range(AT_ONCE, len(means.codes), AT_ONCE))
+            products = np.concatenate([np.vecdot(b.astype(np.float32), vector) for b in blocks])
+            np.maximum.at(best, videos[means.rows], products * means.scales)
         return best[:-1]
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from .hits import Hit
 from .matching import Floats, Query, match, relevance, run_round, spread_out
 from .words import Saying, Weights, WordIndex, sayings, terms_of, weights_of
 
-SHORTLIST = 128  # videos whose frames are read, for a few hits
+SHORTLIST = 64  # videos whose frames are read, for a few hits
 SHORTLIST_FRAMES = 100_000  # but no more frames, once there are enough videos
 # A text that is spoken word for word is worth so many deviations: more than any picture.
 SPOKEN = 10
@@ -83,19 +84,25 @@ class Searcher:
         allowed = np.full(len(snapshot.keys) + 1, ids is None)
         allowed[positions(snapshot.keys, keys_of(list(ids or ())))] = True
         count, [terms] = max(SHORTLIST, 2 * top), terms_of([question.text])
+        shown = np.full(len(snapshot.keys), -np.inf, np.float32)
+        if question.pictures and question.query:
+            shown = self._picture_index().rough_scores(snapshot, question.pictures, question.query)
         said: dict[int, Saying] = {}
         if question.speech and terms:
-            rough, weights = self.words.rough_scores(snapshot, question.speech, terms)
-            videos = _best(np.where(allowed[:-1] & (rough > 0), rough, -np.inf), count).tolist()
-            for video in videos:
-                texts = self._record(store, snapshot, video)[f"{question.speech}/text"]
-                if found := sayings(terms_of(texts.tolist()), terms, weights):
+            heard, weights = self.words.rough_scores(snapshot, question.speech, terms)
+            # Of many that say the same, take those that also show it.
+            heard = np.where(allowed[:-1] & (heard > 0), heard + shown.clip(0) / 10, -np.inf)
+            videos, name = _best(heard, count).tolist(), f"{question.speech}/text"
+            texts = [self._record(store, snapshot, video)[name].tolist() for video in videos]
+            spoken = iter(terms_of([text for own in texts for text in own]))
+            for video, own in zip(videos, texts, strict=True):
+                if found := sayings(list(islice(spoken, len(own))), terms, weights):
                     said[video] = found[0]
         seen: dict[int, float] = {}
-        if question.pictures and question.query:
-            rough = self._picture_index().rough_scores(snapshot, question.pictures, question.query)
-            also = [video for video in said if rough[video] > -np.inf]
-            likely = _best(np.where(allowed[:-1], rough, -np.inf), count).tolist()
+        if question.pictures:
+            best_said = sorted(said, key=lambda video: -said[video].score)[: 2 * top]
+            also = [video for video in best_said if shown[video] > -np.inf]
+            likely = _best(np.where(allowed[:-1], shown, -np.inf), count).tolist()
             seen = self._matches(store, snapshot, question, likely, also, top)
         unseen = min(seen.values(), default=0.0)
         scores = {
