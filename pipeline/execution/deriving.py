@@ -71,7 +71,7 @@ def serve() -> None:
         while True:
             name, stage, arrays = pickle.load(sys.stdin.buffer)
             try:
-                results = stages.setdefault(name, stage).compute(arrays)
+                results: object = stages.setdefault(name, stage).compute(arrays)
             except Exception as error:
                 error.add_note(traceback.format_exc())
                 results = error
