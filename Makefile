@@ -39,7 +39,7 @@ extract: install $(if $(value VIDEOS),,samples)
 		--page "output/$$(basename -- "$$EXTRACT_STORE" .zarr).html" $(ARGS) -- "$$EXTRACT_SOURCE"
 
 test: .venv/.dev
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 3 --dist worksteal $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
 
 build/detectron2/.installed: environment-detectron2.yml pyproject.toml
 	micromamba create --yes --quiet --prefix "$(CURDIR)/build/detectron2" --file $<

@@ -20,6 +20,7 @@ from support.commands import (
 )
 
 
+@pytest.mark.slow
 def test_fifty_kills_with_two_writers_equal_a_clean_run(tmp_path):
     corpus, store = tmp_path / "videos", tmp_path / "killed.zarr"
     rng, seen, count = random.Random(0), set(), 0
@@ -72,6 +73,7 @@ def test_a_signal_commits_what_is_finished_and_leaves_no_process(tmp_path, numbe
     assert list(vidgraph.open(store).failures) == ["v0020"]
 
 
+@pytest.mark.slow
 def test_sigterm_ends_a_ray_run_with_the_documented_status(tmp_path):
     corpus, store = write_corpus(tmp_path / "videos", 3000), tmp_path / "store.zarr"
     job = start("extract", corpus, "-o", store, *NO_NETWORKS, "--ray=local", "--commit-every=0")

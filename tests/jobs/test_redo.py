@@ -42,6 +42,7 @@ def test_a_redo_in_shards_sees_every_video(store):
     assert lengths(store) == [8] * 6
 
 
+@pytest.mark.slow
 def test_a_first_run_and_a_redo_that_are_killed_go_on_without_a_source(tmp_path):
     corpus, store = write_corpus(tmp_path / "videos", 300), tmp_path / "store.zarr"
     for count, options in (4, [corpus, "--only=shots"]), (8, ["--redo=frames"]):

@@ -34,7 +34,7 @@ def prepared(frames, **config):
     ("model", "size", "width"),
     [
         ("resnet50.a1_in1k", None, 2048),
-        ("vgg16.tv_in1k", None, 4096),
+        pytest.param("vgg16.tv_in1k", None, 4096, marks=pytest.mark.slow),
         ("vit_small_patch14_dinov2.lvd142m", 322, 384),
         ("vit_base_patch32_clip_224.openai", None, 768),
     ],

@@ -16,7 +16,7 @@ from vidgraph.extractors.runtime.device import Device
 
 @pytest.mark.parametrize(
     ("model", "width"),
-    [("resnet50.a1_in1k", 2048), ("vgg16.tv_in1k", 4096)],
+    [("resnet50.a1_in1k", 2048), pytest.param("vgg16.tv_in1k", 4096, marks=pytest.mark.slow)],
 )
 @torch.inference_mode()
 def test_regions_equal_stock_roi_align(model, width):

@@ -63,6 +63,7 @@ def cluster():
         cluster.shutdown()
 
 
+@pytest.mark.slow
 def test_a_cluster_survives_a_dead_node_and_actor_and_takes_up_a_new_node(tmp_path, cluster):
     corpus, store = write_corpus(tmp_path / "videos", 600), tmp_path / "ray.zarr"
 

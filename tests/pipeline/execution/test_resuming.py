@@ -42,6 +42,7 @@ def recorded(monkeypatch):
     return counts
 
 
+@pytest.mark.slow
 def test_a_killed_video_goes_on_from_its_saved_results(tmp_path, recorded):
     video, store = write_video(tmp_path / "long.mp4", shape_frames(FRAMES)[0]), tmp_path / "killed"
     torch.save(models.video.mc3_18().state_dict(), tmp_path / "motion.pth")
