@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..runtime.weights import first_line
+
 log = logging.getLogger(__name__)
 
 WARM_UP_CALLS = 1  # also keeps a shape that comes once from being captured
@@ -53,7 +55,7 @@ class Replayed:
         except torch.OutOfMemoryError:
             raise
         except RuntimeError as error:  # what may be captured differs between versions of torch
-            log.warning("CUDA graphs are not used (%s)", str(error).strip().partition("\n")[0])
+            log.warning("CUDA graphs are not used (%s)", first_line(error))
             self._most = 0
         return self._most > 0
 

@@ -107,7 +107,9 @@ class Finisher:
         work, is_used_up, finished = video
         record(work, finished.result(), self._writer)
         report.seconds |= finished.result().seconds
-        self._used_up += [id := work.task.entry.id] * is_used_up
+        id = work.task.entry.id
+        if is_used_up:
+            self._used_up.append(id)
         if not self._uncommitted:
             self._oldest = time.monotonic()
         self._uncommitted.append(id)

@@ -1,118 +1,19 @@
 """The page, in real browsers."""
 
-import base64
-import io
 import shlex
 from functools import partial
 from itertools import combinations
 
 import numpy as np
 import pytest
-from PIL import Image
-from playwright.sync_api import sync_playwright
 
 import vidgraph
-from support.browsers import firefox, program
-from support.pages import INDEX, KEYFRAMES, SAID, SHOTS, grey, spoken, write_store, write_story
-from support.stores import make_store
-from vidgraph.pipeline.errors import VideoError
-from vidgraph.store.errors import StoreError
+from support.browsers import firefox
+from support.looking import LAPTOP, NARROW, boxes, click, in_view, listed, place, texts, touch
+from support.pages import INDEX, KEYFRAMES, SAID, SHOTS, grey, spoken, write_store
 from vidgraph.store.format.spec import StageSpec
 from vidgraph.store.maintenance import summary
 from vidgraph.store.search.hits import Hit, Hits
-from vidgraph.store.viewer.page import write_page
-
-LAPTOP, NARROW = {"width": 1366, "height": 768}, {"width": 683, "height": 768}
-
-
-@pytest.fixture(scope="module")
-def tab():
-    with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(
-            executable_path=program("chromium", "chromium-browser")
-        )
-        page, faults = chromium.new_context(offline=True).new_page(), []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda message: faults.append(message.text))
-        page.on("request", lambda r: r.url.startswith(("data:", "file:")) or faults.append(r.url))
-        yield page, faults
-
-
-@pytest.fixture(scope="module")
-def story(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("story")
-    write_story(folder / "store")
-    write_page(store := vidgraph.open(folder / "store"), folder / "page.html", grey)
-    return store, (folder / "page.html").as_uri()
-
-
-@pytest.fixture
-def visit(tab, story):
-    """Go to a place in the story's page. No page may raise an error or request anything."""
-    page, faults = tab
-
-    def visit(place="", size=LAPTOP, url=story[1]):
-        page.set_viewport_size(size)
-        page.goto(f"{url}#{place}")
-        return page
-
-    faults.clear()
-    yield visit
-    assert not faults
-
-
-@pytest.fixture
-def show(visit, tmp_path):
-    """Write and open a page of another store, by default tmp_path/store."""
-
-    def show(store=None, decode=grey, **options):
-        out = tmp_path / f"page{len(list(tmp_path.iterdir()))}.html"
-        write_page(store or vidgraph.open(tmp_path / "store"), out, decode, **options)
-        return visit(url=out.as_uri())
-
-    return show
-
-
-def texts(page, selector):
-    script = "(selector) => [...document.querySelectorAll(selector)].map((one) => one.textContent)"
-    return page.evaluate(script, selector)
-
-
-def boxes(page, selector):
-    """(n, 4): left, top, right and bottom in the window."""
-    script = """(selector) => [...document.querySelectorAll(selector)]
-        .map((one) => one.getBoundingClientRect()).filter((box) => box.width)
-        .map((box) => [box.left, box.top, box.right, box.bottom])"""
-    return np.reshape(page.evaluate(script, selector), (-1, 4))
-
-
-def click(page, selector, nth=0, along=0.5):
-    """As a hand does it: whatever is on top at that point gets the click."""
-    left, top, right, bottom = boxes(page, selector)[nth]
-    page.mouse.click(left + along * (right - left), (top + bottom) / 2)
-
-
-def touch(a, b):
-    return bool((np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]) > 0.5).all())
-
-
-def in_view(page, selector):
-    ((left, top, right, bottom),), size = boxes(page, selector), page.viewport_size
-    return min(left, top) >= 0 and right <= size["width"] and bottom <= size["height"]
-
-
-def place(page):
-    """The video, the frame's number by its caption, and that by its picture."""
-    script = """() => [byId("title").textContent, byId("position").textContent,
-        document.querySelector("#frame image").getAttribute("href")]"""
-    title, position, url = page.evaluate(script)
-    picture = Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2])))
-    assert round(np.mean(picture) / 3) == int(position.split()[1])
-    return title, int(position.split()[1])
-
-
-def listed(page):
-    return texts(page, "#videos .id")
 
 
 def test_a_place_survives_a_reload_and_going_back_and_can_be_linked_to(visit):
@@ -339,74 +240,6 @@ def test_hits_are_listed_by_rank_and_open_at_their_moments(show, tmp_path):
     assert place(page) == ("a", 60) and page.inner_text("#caption") == SAID[1][2]
     page = show(hits=Hits([], "nothing", store))
     assert not listed(page) and "found nothing" in page.inner_text("#elsewhere")
-
-
-def test_a_frame_shows_its_boxes_and_masks(show, tmp_path):
-    video = make_store(tmp_path / "store", 1)["video000"]
-    page = show()
-    click(page, ".film button", 0)
-    tracks = video["tracks/ids"][0]
-    for track, box in zip(tracks[tracks >= 0], video["objects/boxes"][0], strict=False):
-        x = page.get_attribute(f'#frame [data-key="{track}"] .box', "x")
-        assert float(x) == pytest.approx(box[0], abs=0.06)
-
-    def brightness():
-        return np.mean(Image.open(io.BytesIO(page.locator("#frame .box").first.screenshot())))
-
-    masked = brightness()
-    click(page, "#masks")
-    assert masked > brightness() + 10
-
-
-def test_ids_labels_speech_and_causes_stay_text(show, tmp_path, monkeypatch):
-    text = "</script><!--<video src=x onerror=console.log(1)>\"'$data &amp; #犬"
-    monkeypatch.setattr("support.stores.LABELS", [f"{text}{i}" for i in range(7)])
-    make_store(tmp_path / "store", ["a", text], failures={f"{text}!": text})
-    page = show()
-    click(page, "#videos button", listed(page).index(text))
-    page.reload()
-    assert page.text_content("#title") == text
-    for selector in (".failure", ".term", ".node", ".track", ".tag"):
-        assert text in texts(page, selector)[0]
-    assert not texts(page, "video")
-
-
-@pytest.mark.parametrize("stages", [["frames"], ["frames", "objects"]])
-def test_a_store_with_few_stages_and_no_sources(show, tmp_path, stages):
-    def decode(record, numbers):
-        raise VideoError("a.mp4: no such file")
-
-    make_store(tmp_path / "store", 1, frames=1, stages=stages)
-    page = show(decode=decode)
-    assert "a.mp4: no such file" in page.inner_text("#trouble") and page.is_hidden("#graph")
-    assert bool(texts(page, "#frame .box")) == ("objects" in stages)
-
-
-def test_a_store_in_which_everything_failed(show, tmp_path):
-    make_store(tmp_path / "store", 0, failures={"a": "cut short"})
-    page = show()
-    assert "no videos" in page.inner_text("nav") and "a cut short" in page.inner_text("#failures")
-
-
-def test_a_large_store_is_sampled_and_a_long_video_thinned(show, tmp_path, monkeypatch):
-    def black(record, numbers):
-        return ((n, n / 25, np.zeros((2, 2, 3), np.uint8)) for n in numbers)
-
-    monkeypatch.setattr(summary, "READ_VIDEOS", 10)
-    make_store(tmp_path / "store", 30, frames=[100] + [2] * 29, per_part=30)
-    page = show(decode=black, count=3)
-    assert len(listed(page)) == 3 and "sample of 10" in page.inner_text("#labels")
-    page = show(decode=black, ids=["video000"])
-    assert 32 <= len(boxes(page, ".film button")) < 40 and "of 100" in page.inner_text("#lanes")
-
-
-def test_another_file_is_never_replaced_and_a_wrong_id_is_named(story, tmp_path):
-    (mine := tmp_path / "mine.html").write_text("mine")
-    with pytest.raises(StoreError, match="not a vidgraph page"):
-        write_page(story[0], mine, grey)
-    assert mine.read_text() == "mine"
-    with pytest.raises(StoreError, match="no video 'typo'"):
-        write_page(story[0], tmp_path / "new.html", grey, ["typo"])
 
 
 def test_firefox_opens_the_file_and_steps_through_frames(story, tmp_path):
